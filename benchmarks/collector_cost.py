@@ -23,7 +23,7 @@ from sqlalchemy import create_engine, text
 from benchmarks import bugsink_peer
 from benchmarks.collector_load import Load, send
 from benchmarks.generated_project import generated_store
-from tensortriage_collector.project_keys import add_key
+from tensortriage_collector.accounts.project_keys import add_key
 from tensortriage_collector.settings import SQLITE_FILE, Settings
 from tensortriage_collector.store import Store
 from tests.support.paths import ROOT

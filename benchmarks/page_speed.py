@@ -20,9 +20,10 @@ from uuid import uuid4
 from sqlalchemy import text
 
 from benchmarks.generated_project import generated_store
-from tensortriage_collector import tokens
-from tensortriage_collector.process import prepare_process
-from tensortriage_collector.store import Store, queries
+from tensortriage_collector import queries
+from tensortriage_collector.accounts import tokens
+from tensortriage_collector.store import Store
+from tensortriage_collector.web.process import prepare_process
 from tensortriage_dashboard.app import create_app
 
 SEARCHES = ("error", "cuda", "memory", "tensor", "attention", "keyerror weight")

@@ -9,8 +9,8 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 from werkzeug.wrappers import Response
 
-from tensortriage_collector import logins, tokens
-from tensortriage_collector.credentials import Actor, Role
+from tensortriage_collector.accounts import logins, tokens
+from tensortriage_collector.accounts.credentials import Actor, Role
 from tensortriage_collector.errors import NotFound
 from tensortriage_collector.store.projects import Project, get_project, list_projects
 from tensortriage_dashboard.context import services

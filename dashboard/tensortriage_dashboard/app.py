@@ -3,11 +3,11 @@
 from flask import Flask, g
 from werkzeug.routing import IntegerConverter, Map
 
-from tensortriage_collector.ingest import Ingest
-from tensortriage_collector.routes import CollectorRoutes
+from tensortriage_collector.ingest.pipeline import Ingest
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store import Store
 from tensortriage_collector.store.checks import MAX_ID
+from tensortriage_collector.web.routes import CollectorRoutes
 from tensortriage_core.logs import MAX_LOG_BYTES
 from tensortriage_dashboard import access, api, pages
 from tensortriage_dashboard.admin import auth, fixes, manage

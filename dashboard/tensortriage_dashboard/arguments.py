@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_origin
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, create_model
 from werkzeug.datastructures import MultiDict
 
+from tensortriage_collector.counting.filters import Filter, Sort, StatusFilter
 from tensortriage_collector.errors import Invalid
-from tensortriage_collector.store import Filter
 from tensortriage_collector.store.checks import MAX_ID
-from tensortriage_collector.store.filters import Sort, StatusFilter
 from tensortriage_core.facets import FACETS
 from tensortriage_core.records import clip_text
 

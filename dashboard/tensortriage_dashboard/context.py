@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from flask import current_app
 
-from tensortriage_collector.ingest import Ingest
+from tensortriage_collector.ingest.pipeline import Ingest
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store import Store
 

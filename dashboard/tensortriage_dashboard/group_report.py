@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote_plus, unquote_plus, urlencode, urlsplit
 
-from tensortriage_collector.maintainer_fixes import Advice, fixes_for_group
+from tensortriage_collector.fixes.maintainer_fixes import Advice, fixes_for_group
 from tensortriage_collector.store.results import Cause, GroupDetail
 from tensortriage_core.event import Event
 from tensortriage_core.facets import normalize

@@ -4,7 +4,7 @@ from flask import Flask, request
 from flask_wtf import CSRFProtect
 from werkzeug.wrappers import Response
 
-from tensortriage_collector.logins import SESSION_LIFETIME
+from tensortriage_collector.accounts.logins import SESSION_LIFETIME
 from tensortriage_collector.settings import Settings
 
 _POLICY = (

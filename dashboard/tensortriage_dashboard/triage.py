@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 from sqlalchemy import Connection
 
-from tensortriage_collector.accounts import user_named
+from tensortriage_collector.accounts.users import user_named
 from tensortriage_collector.errors import Invalid, NotFound
 from tensortriage_collector.store import erasure, merging, triage
 from tensortriage_dashboard.access import current_actor

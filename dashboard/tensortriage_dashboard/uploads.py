@@ -3,9 +3,9 @@
 from flask import request
 from werkzeug.exceptions import UnprocessableEntity
 
-from tensortriage_collector.ingest import Receipt
-from tensortriage_collector.issue_lists import split_issue_list
-from tensortriage_collector.log_uploads import read_upload
+from tensortriage_collector.ingest.issue_lists import split_issue_list
+from tensortriage_collector.ingest.log_uploads import read_upload
+from tensortriage_collector.ingest.pipeline import Receipt
 from tensortriage_core.logs.cleaning import decode
 from tensortriage_dashboard.access import current_project
 from tensortriage_dashboard.context import services

@@ -10,11 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tensortriage_collector import alerts
-from tensortriage_collector.alerts import Alerter
 from tensortriage_collector.settings import Settings, SettingsError
 from tensortriage_collector.store import triage
 from tensortriage_collector.store.schema import utc_now
+from tensortriage_collector.upkeep import alerts
+from tensortriage_collector.upkeep.alerts import Alerter
 from tensortriage_core.event import ExceptionInfo, Issue
 from tests.support.events import sample_event
 from tests.support.stores import database_url, open_store, postgres_url, project, store  # noqa: F401
@@ -130,7 +130,8 @@ def test_an_unknown_destination_is_refused_without_showing_it():
 def test_apprise_is_not_loaded_without_a_destination():
     code = """
 import sys
-from tensortriage_collector import alerts, settings
+from tensortriage_collector import settings
+from tensortriage_collector.upkeep import alerts
 with alerts.running(settings.Settings(), None):
     sys.exit("apprise" in sys.modules)
 """

@@ -12,8 +12,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import pytest
 from sqlalchemy import select
 
+from tensortriage_collector import queries
 from tensortriage_collector.settings import SQLITE_FILE, Settings
-from tensortriage_collector.store import Store, queries, schema
+from tensortriage_collector.store import Store, schema
 from tests.support.envelopes import envelope, otlp_span, otlp_traces, sentry_event
 from tests.support.server import Server, run, running_server
 from tests.support.stores import Cluster, database_url, postgres_url  # noqa: F401

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tensortriage_collector.http_server import MAX_CONNECTIONS
 from tensortriage_collector.protocols.payloads import MAX_BODY_BYTES, MAX_JSON_BYTES, MAX_JSON_VALUES, MIB
+from tensortriage_collector.web.server import MAX_CONNECTIONS
 from tensortriage_core.logs import MAX_LOG_BYTES
 from tests.support.envelopes import COMPRESSORS, envelope, sentry_event
 from tests.support.paths import FOUNDING_LOGS

@@ -2,8 +2,8 @@ from io import BytesIO
 
 import pytest
 
-from tensortriage_collector import log_uploads
-from tensortriage_collector.log_uploads import read_upload
+from tensortriage_collector.ingest import log_uploads
+from tensortriage_collector.ingest.log_uploads import read_upload
 from tensortriage_core.logs import LogTooLarge, read_log
 from tests.support.paths import FOUNDING_LOGS
 

@@ -2,9 +2,9 @@ from ipaddress import ip_network
 
 import pytest
 
-from tensortriage_collector.proxies import apply_forwarding
-from tensortriage_collector.rates import OverRate, Rates
+from tensortriage_collector.ingest.rates import OverRate, Rates
 from tensortriage_collector.settings import Settings
+from tensortriage_collector.web.proxies import apply_forwarding
 
 
 class Sender:

@@ -12,13 +12,15 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from werkzeug.test import Client
 
-from tensortriage_collector import first_start, intake, project_keys, rates
-from tensortriage_collector.event_ids import canonical_id
-from tensortriage_collector.ingest import MAX_COUNT, Ingest
+from tensortriage_collector import queries
+from tensortriage_collector.accounts import first_start, project_keys
+from tensortriage_collector.ingest import keys, rates
+from tensortriage_collector.ingest.pipeline import MAX_COUNT, Ingest
+from tensortriage_collector.protocols.event_ids import canonical_id
 from tensortriage_collector.protocols.otlp import MAX_EVENTS
-from tensortriage_collector.routes import CollectorRoutes
 from tensortriage_collector.settings import Settings
-from tensortriage_collector.store import Store, queries
+from tensortriage_collector.store import Store
+from tensortriage_collector.web.routes import CollectorRoutes
 from tests.support.envelopes import COMPRESSORS, agent_event, envelope, otlp_span, otlp_traces, sentry_event
 from tests.support.paths import SHARED
 from tests.support.stores import database_url, postgres_url  # noqa: F401
@@ -134,9 +136,9 @@ def break_on_cursed_events(monkeypatch, name):
     ("step", "others_kept"),
     [
         ("protocols.exceptions.ExceptionInfo", 0),
-        ("ingest.analyze", 2),
+        ("ingest.pipeline.analyze", 2),
         ("store.entries.encode", 2),
-        ("store.grouping.title_for", 2),
+        ("store.writing.grouping.title_for", 2),
     ],
 )
 def test_a_bug_of_ours_makes_senders_keep_their_events(collector, monkeypatch, step, others_kept):
@@ -155,7 +157,7 @@ def test_a_bug_of_ours_makes_senders_keep_their_events(collector, monkeypatch, s
 
 
 def test_a_revoked_key_stops_working(collector, monkeypatch):
-    monkeypatch.setattr(intake, "REMEMBER_S", 3600)
+    monkeypatch.setattr(keys, "REMEMBER_S", 3600)
     assert collector.send(b"{}").status_code == 200
     with collector.store.writing() as connection:
         (old,) = project_keys.list_keys(connection, 1)

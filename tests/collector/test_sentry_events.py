@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensortriage_collector.event_ids import canonical_id
 from tensortriage_collector.protocols.envelope import read_envelope
+from tensortriage_collector.protocols.event_ids import canonical_id
 from tensortriage_collector.protocols.sentry_event import read_event, read_time
 from tensortriage_core.analysis import analyze
 from tensortriage_core.event import Event, Frame

@@ -11,11 +11,14 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import select
 
-from tensortriage_collector import first_start, logbook, upkeep
+from tensortriage_collector import queries
+from tensortriage_collector.accounts import first_start
 from tensortriage_collector.settings import SQLITE_FILE, Settings
-from tensortriage_collector.store import Store, erasure, merging, queries
+from tensortriage_collector.store import Store, erasure, merging
 from tensortriage_collector.store.projects import create_project
 from tensortriage_collector.store.schema import metadata
+from tensortriage_collector.upkeep import background
+from tensortriage_collector.web import logbook
 from tensortriage_core.logs import read_log
 from tensortriage_dashboard.commands import serve
 from tests.support.paths import FOUNDING_LOGS, ROOT
@@ -133,10 +136,10 @@ def test_retention_runs_in_the_background_and_outlives_a_failure(monkeypatch, fi
         again.set()
         return real(store, settings)
 
-    real = upkeep.run_retention
-    monkeypatch.setattr(upkeep, "run_retention", fail_once)
-    monkeypatch.setattr(upkeep, "INTERVAL_S", 0.01)
-    with upkeep.running(Settings(), filled.store):
+    real = background.run_retention
+    monkeypatch.setattr(background, "run_retention", fail_once)
+    monkeypatch.setattr(background, "INTERVAL_S", 0.01)
+    with background.running(Settings(), filled.store):
         assert again.wait(30)
 
 

@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 from flask.testing import FlaskClient
 
-from tensortriage_collector import accounts, logins, tokens
-from tensortriage_collector.project_keys import create_keyed_project
+from tensortriage_collector.accounts import logins, tokens, users
+from tensortriage_collector.accounts.project_keys import create_keyed_project
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store import Store
 from tensortriage_dashboard.app import create_app
@@ -59,7 +59,7 @@ def sign_in(app, settings, store):
 
     def signed_in(role="admin", name=None):
         with store.writing() as connection:
-            link = logins.new_link(connection, settings, accounts.create_user(connection, name or role, role).id)
+            link = logins.new_link(connection, settings, users.create_user(connection, name or role, role).id)
         client = app.test_client()
         assert client.submit(link.removeprefix(settings.base_url)).status_code == 303
         client.get("/login")  # shows the welcome, so that it is on no later page

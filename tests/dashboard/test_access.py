@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tensortriage_collector.project_keys import create_keyed_project, list_keys
+from tensortriage_collector.accounts.project_keys import create_keyed_project, list_keys
 from tensortriage_dashboard.access import access_of
 from tests.support.events import sample_event
 

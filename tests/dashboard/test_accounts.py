@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from tensortriage_collector import accounts, first_start, logins
+from tensortriage_collector.accounts import first_start, logins, users
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store.schema import utc_now
 from tensortriage_dashboard.app import create_app
@@ -203,4 +203,4 @@ def test_each_start_offers_a_link_until_an_admin_has_used_one(settings, store, c
     assert [client.submit(link).status_code for link in (used, spare)] == [303, 404]
     assert first_start.set_up(store, settings) == first_start.FirstStart()
     with store.reading() as connection:
-        assert [(user.name, user.role) for user in accounts.list_users(connection)] == [("admin", "admin")]
+        assert [(user.name, user.role) for user in users.list_users(connection)] == [("admin", "admin")]

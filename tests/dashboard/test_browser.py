@@ -11,8 +11,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
-from tensortriage_collector import accounts, logins
-from tensortriage_collector.log_uploads import MAX_WHOLE_BYTES
+from tensortriage_collector.accounts import logins, users
+from tensortriage_collector.ingest.log_uploads import MAX_WHOLE_BYTES
 from tensortriage_core.facets import FACETS
 from tensortriage_core.logs import read_log
 from tests.support.evidence import FULL_EVIDENCE
@@ -49,7 +49,7 @@ def open_page(browser, app, settings, store, project):
 
     def signed_in(**options):
         with store.writing() as connection:
-            link = logins.new_link(connection, settings, accounts.create_user(connection, "admin", "admin").id)
+            link = logins.new_link(connection, settings, users.create_user(connection, "admin", "admin").id)
         contexts.append(browser.new_context(base_url=f"http://127.0.0.1:{server.port}", **options))
         page = contexts[-1].new_page()
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from tensortriage.cli import main
-from tensortriage_collector.ingest import Ingest
+from tensortriage_collector.ingest.pipeline import Ingest
 from tensortriage_collector.store.projects import get_project
 from tensortriage_dashboard.markdown import render_markdown
 from tests.support.envelopes import envelope, sentry_event

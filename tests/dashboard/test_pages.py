@@ -9,8 +9,8 @@ from html import unescape
 import pytest
 from hypothesis import HealthCheck, given, settings
 
-from tensortriage_collector.log_uploads import MAX_WHOLE_BYTES
-from tensortriage_collector.store import queries
+from tensortriage_collector import queries
+from tensortriage_collector.ingest.log_uploads import MAX_WHOLE_BYTES
 from tensortriage_core.event import Diagnosis, ExceptionInfo, Frame, Issue, Signature
 from tensortriage_core.evidence import Change, Environment, Evidence, Unmet
 from tensortriage_core.facets import FACETS

@@ -7,8 +7,8 @@ import click
 import pytest
 
 from tensortriage.cli import main
-from tensortriage_collector.routes import is_ingest_path
 from tensortriage_collector.settings import ENV_PREFIX, Settings
+from tensortriage_collector.web.routes import is_ingest_path
 from tensortriage_dashboard.app import create_app
 from tests.support.paths import ROOT
 

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from tensortriage_collector.errors import Invalid
-from tensortriage_collector.event_ids import canonical_id
 from tensortriage_collector.protocols.batch import Batch
+from tensortriage_collector.protocols.event_ids import canonical_id
 from tensortriage_collector.protocols.payloads import TooLarge, as_text, parse_object
 from tensortriage_collector.protocols.sentry_event import read_event, read_time
 from tensortriage_core import wire

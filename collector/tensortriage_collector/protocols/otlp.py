@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from tensortriage_collector.event_ids import canonical_id
 from tensortriage_collector.protocols.attributes import with_attributes
 from tensortriage_collector.protocols.batch import Batch
+from tensortriage_collector.protocols.event_ids import canonical_id
 from tensortriage_collector.protocols.exceptions import MAX_TRACEBACK, exception_named, exceptions_in
 from tensortriage_collector.protocols.otlp_records import EXCEPTION_KEYS, Record
 from tensortriage_collector.protocols.payloads import TooLarge, as_text

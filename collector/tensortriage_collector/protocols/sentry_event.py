@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from typing import Any
 
-from tensortriage_collector.event_ids import canonical_id
 from tensortriage_collector.protocols.attributes import with_attributes
+from tensortriage_collector.protocols.event_ids import canonical_id
 from tensortriage_collector.protocols.exceptions import exception_named, exceptions_in
 from tensortriage_collector.protocols.payloads import as_object, as_objects, as_text
 from tensortriage_core import wire

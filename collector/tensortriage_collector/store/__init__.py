@@ -2,7 +2,6 @@
 
 from tensortriage_collector.store.entries import Failed, Outcome, Refused, Stored
 from tensortriage_collector.store.errors import StoreError, StoreUnavailable
-from tensortriage_collector.store.filters import Filter
 from tensortriage_collector.store.store import Store
 
-__all__ = ["Failed", "Filter", "Outcome", "Refused", "Store", "StoreError", "StoreUnavailable", "Stored"]
+__all__ = ["Failed", "Outcome", "Refused", "Store", "StoreError", "StoreUnavailable", "Stored"]

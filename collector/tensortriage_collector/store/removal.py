@@ -5,8 +5,8 @@ from itertools import islice
 
 from sqlalchemy import Connection, delete, exists, func, select, update
 
-from tensortriage_collector.store.appending import unpack_members
 from tensortriage_collector.store.schema import bodies, facet_sets, facet_values, facts, groups, parts, projects, usage
+from tensortriage_collector.store.writing.appending import unpack_members
 
 STEP = 1000  # rows that one statement names
 

@@ -11,12 +11,12 @@ from tensortriage_collector.store.database import Database
 from tensortriage_collector.store.entries import Outcome
 from tensortriage_collector.store.migrate import migrate
 from tensortriage_collector.store.schema import projects
-from tensortriage_collector.store.writer import Writer
+from tensortriage_collector.store.writing.writer import Writer
 from tensortriage_core.event import Event
 from tensortriage_core.wire import UsageReport
 
 if TYPE_CHECKING:
-    from tensortriage_collector.store.index.loading import Indexes
+    from tensortriage_collector.counting.loading import Indexes
 
 
 class Store(Database):
@@ -47,6 +47,6 @@ class Store(Database):
 
     @cached_property
     def indexes(self) -> "Indexes":
-        from tensortriage_collector.store.index.loading import Indexes  # a process that only ingests spares numpy
+        from tensortriage_collector.counting.loading import Indexes  # a process that only ingests spares numpy
 
         return Indexes(self)

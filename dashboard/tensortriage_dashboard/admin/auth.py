@@ -4,7 +4,7 @@ from flask import Blueprint, current_app, flash, redirect, render_template, requ
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import Forbidden
 
-from tensortriage_collector import accounts, logins
+from tensortriage_collector.accounts import logins, users
 from tensortriage_collector.errors import Invalid
 from tensortriage_dashboard.access import SESSION_KEY, current_actor, redirect_back, requires
 from tensortriage_dashboard.admin.throttle import Throttle
@@ -36,7 +36,7 @@ def login_link(secret: str) -> ResponseReturnValue:
     """Only the button uses the link up, so a chat's preview or a mail scanner does not."""
     store = services().store
     with store.reading() as connection:
-        user = accounts.user_named(connection, logins.link_owner(connection, secret))
+        user = users.user_named(connection, logins.link_owner(connection, secret))
     if request.method != "POST":
         return render_template("admin/login_link.html", user=user)
     _begin_session(logins.log_in_by_link(store, secret))

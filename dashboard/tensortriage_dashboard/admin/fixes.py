@@ -3,11 +3,11 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from tensortriage_collector import maintainer_fixes
+from tensortriage_collector import queries
 from tensortriage_collector.errors import Invalid
-from tensortriage_collector.fix_review import preview_rule
-from tensortriage_collector.maintainer_fixes import MaintainerFix
-from tensortriage_collector.store import queries
+from tensortriage_collector.fixes import maintainer_fixes
+from tensortriage_collector.fixes.maintainer_fixes import MaintainerFix
+from tensortriage_collector.queries.fix_review import preview_rule
 from tensortriage_collector.store.results import Group
 from tensortriage_dashboard.access import current_actor, requires
 from tensortriage_dashboard.arguments import Arguments, Id, read_form

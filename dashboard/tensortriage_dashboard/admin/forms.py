@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from tensortriage_collector.credentials import Role
+from tensortriage_collector.accounts.credentials import Role
 from tensortriage_dashboard.arguments import Arguments, Id
 
 

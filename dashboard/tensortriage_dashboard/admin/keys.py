@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from tensortriage_collector.project_keys import list_keys
+from tensortriage_collector.accounts.project_keys import list_keys
 from tensortriage_dashboard.access import current_actor
 from tensortriage_dashboard.context import services
 

@@ -3,12 +3,12 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from tensortriage_collector import accounts, logins, project_keys
-from tensortriage_collector import tokens as api_tokens
-from tensortriage_collector.credentials import ROLES
+from tensortriage_collector import queries
+from tensortriage_collector.accounts import logins, project_keys, users
+from tensortriage_collector.accounts import tokens as api_tokens
+from tensortriage_collector.accounts.credentials import ROLES
 from tensortriage_collector.errors import Invalid
 from tensortriage_collector.store import projects as stored_projects
-from tensortriage_collector.store import queries
 from tensortriage_dashboard.access import current_project, redirect_back, requires, visible_projects
 from tensortriage_dashboard.admin.forms import ProjectChanges, ProjectName, TokenRequest, UserRequest, UserRole
 from tensortriage_dashboard.admin.keys import Key, keys_of
@@ -97,7 +97,7 @@ def revoke_key(project_id: int, key_id: int) -> ResponseReturnValue:
 
 @blueprint.get("/users")
 @requires("admin")
-def users() -> ResponseReturnValue:
+def list_users() -> ResponseReturnValue:
     return _users_page()
 
 
@@ -106,7 +106,7 @@ def users() -> ResponseReturnValue:
 def create_user() -> ResponseReturnValue:
     form = read_form(UserRequest, request.form)
     with services().store.writing() as connection:
-        user = accounts.create_user(connection, form.name, form.role)
+        user = users.create_user(connection, form.name, form.role)
         link = logins.new_link(connection, services().settings, user.id)
     return _users_page(invited=user, link=link)
 
@@ -115,7 +115,7 @@ def create_user() -> ResponseReturnValue:
 @requires("admin")
 def new_link(user_id: int) -> ResponseReturnValue:
     with services().store.writing() as connection:
-        user = accounts.get_user(connection, user_id)
+        user = users.get_user(connection, user_id)
         link = logins.new_link(connection, services().settings, user_id)
     return _users_page(invited=user, link=link)
 
@@ -125,7 +125,7 @@ def new_link(user_id: int) -> ResponseReturnValue:
 def set_role(user_id: int) -> ResponseReturnValue:
     form = read_form(UserRole, request.form)
     with services().store.writing() as connection:
-        user = accounts.set_role(connection, user_id, form.role)
+        user = users.set_role(connection, user_id, form.role)
     return _done(f"{user.name} now has the {user.role} role.")
 
 
@@ -133,7 +133,7 @@ def set_role(user_id: int) -> ResponseReturnValue:
 @requires("admin")
 def remove_user(user_id: int) -> ResponseReturnValue:
     with services().store.writing() as connection:
-        accounts.remove_user(connection, user_id)
+        users.remove_user(connection, user_id)
     return _done("Removed the user and ended their sessions.")
 
 
@@ -161,9 +161,9 @@ def revoke_token(token_id: int) -> ResponseReturnValue:
 
 
 # A new link or token is shown in the reply to its form: a redirect would have to carry it in a cookie.
-def _users_page(invited: accounts.User | None = None, link: str | None = None) -> str:
+def _users_page(invited: users.User | None = None, link: str | None = None) -> str:
     with services().store.reading() as connection:
-        everyone = accounts.list_users(connection)
+        everyone = users.list_users(connection)
     return render_template("admin/users.html", users=everyone, roles=ROLES, invited=invited, link=link)
 
 

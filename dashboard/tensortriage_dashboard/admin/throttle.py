@@ -8,8 +8,8 @@ from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from werkzeug.exceptions import TooManyRequests
 
-from tensortriage_collector.accounts import user_name
-from tensortriage_collector.rates import client_of
+from tensortriage_collector.accounts.users import user_name
+from tensortriage_collector.ingest.rates import client_of
 
 _WINDOW_MINUTES = 15
 _BY_CLIENT = RateLimitItemPerMinute(30, _WINDOW_MINUTES, "client")

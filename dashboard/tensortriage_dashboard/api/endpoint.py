@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeVar, get_type_hints
 from flask import Blueprint, Response, jsonify, request
 from pydantic import Field
 
-from tensortriage_collector.credentials import Role
-from tensortriage_collector.log_uploads import read_upload
-from tensortriage_collector.store.queries.paging import MAX_LIMIT
+from tensortriage_collector.accounts.credentials import Role
+from tensortriage_collector.ingest.log_uploads import read_upload
+from tensortriage_collector.queries.paging import MAX_LIMIT
 from tensortriage_core.event import Event
 from tensortriage_core.records import dump
 from tensortriage_dashboard.access import requires

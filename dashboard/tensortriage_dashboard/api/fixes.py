@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from flask import Response
 
-from tensortriage_collector import fix_review, maintainer_fixes
-from tensortriage_collector.maintainer_fixes import MaintainerFix
+from tensortriage_collector.fixes import maintainer_fixes
+from tensortriage_collector.fixes.maintainer_fixes import MaintainerFix
+from tensortriage_collector.queries import fix_review
 from tensortriage_dashboard.access import current_actor
 from tensortriage_dashboard.admin.forms import FixRequest, FixText
 from tensortriage_dashboard.api.endpoint import Listing, download, endpoint

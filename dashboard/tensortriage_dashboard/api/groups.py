@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from tensortriage_collector.store import queries, results
+from tensortriage_collector import queries
+from tensortriage_collector.store import results
 from tensortriage_core.event import Event
 from tensortriage_core.facets import FACETS
 from tensortriage_core.render import as_markdown

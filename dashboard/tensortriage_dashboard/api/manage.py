@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tensortriage_collector import accounts, logins, project_keys, tokens
-from tensortriage_collector.accounts import User
-from tensortriage_collector.credentials import Actor
+from tensortriage_collector.accounts import logins, project_keys, tokens, users
+from tensortriage_collector.accounts.credentials import Actor
+from tensortriage_collector.accounts.users import User
 from tensortriage_collector.store import projects
 from tensortriage_collector.store.projects import Project
 from tensortriage_dashboard.access import current_actor, current_project, visible_projects
@@ -101,7 +101,7 @@ def delete_project(project_id: int) -> None:
 def list_assignees(project_id: int) -> Assignees:
     """List the names that a group can be assigned to."""
     with services().store.reading() as connection:
-        return Assignees([user.name for user in accounts.list_users(connection)])
+        return Assignees([user.name for user in users.list_users(connection)])
 
 
 @endpoint("GET", f"{PROJECT}/keys", "triager")
@@ -129,14 +129,14 @@ def revoke_key(project_id: int, key_id: int) -> None:
 def list_users(query: Listing) -> UserList:
     """List the users."""
     with services().store.reading() as connection:
-        return UserList(accounts.list_users(connection))
+        return UserList(users.list_users(connection))
 
 
 @endpoint("POST", "/users", "admin", status=201)
 def create_user(body: UserRequest) -> Invitation:
     """Make a user, and a link that logs them in once."""
     with services().store.writing() as connection:
-        user = accounts.create_user(connection, body.name, body.role)
+        user = users.create_user(connection, body.name, body.role)
         return Invitation(user, logins.new_link(connection, services().settings, user.id))
 
 
@@ -144,7 +144,7 @@ def create_user(body: UserRequest) -> Invitation:
 def new_link(user_id: int) -> Invitation:
     """Make a new login link, which replaces the user's earlier one."""
     with services().store.writing() as connection:
-        user = accounts.get_user(connection, user_id)
+        user = users.get_user(connection, user_id)
         return Invitation(user, logins.new_link(connection, services().settings, user_id))
 
 
@@ -152,14 +152,14 @@ def new_link(user_id: int) -> Invitation:
 def set_role(user_id: int, body: UserRole) -> User:
     """Change a user's role. The last admin stays one."""
     with services().store.writing() as connection:
-        return accounts.set_role(connection, user_id, body.role)
+        return users.set_role(connection, user_id, body.role)
 
 
 @endpoint("DELETE", _USER, "admin", status=204)
 def remove_user(user_id: int) -> None:
     """Remove a user and end their sessions. The last admin stays."""
     with services().store.writing() as connection:
-        accounts.remove_user(connection, user_id)
+        users.remove_user(connection, user_id)
 
 
 @endpoint("GET", "/tokens", "admin", table=records(tokens.Token, "tokens"))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from tensortriage_collector.copying import back_up
 from tensortriage_collector.store.projects import list_projects
+from tensortriage_collector.upkeep.copying import back_up
 from tensortriage_dashboard.commands.opening import opened
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import click
 
 from tensortriage_collector.errors import Invalid, NotStored
-from tensortriage_collector.ingest import Ingest, Receipt
-from tensortriage_collector.issue_lists import ListedIssue, read_issue, split_issue_list
+from tensortriage_collector.ingest.issue_lists import ListedIssue, read_issue, split_issue_list
+from tensortriage_collector.ingest.pipeline import Ingest, Receipt
 from tensortriage_collector.store.projects import Project, get_project
 from tensortriage_core.logs import LogTooLarge, NotText
 from tensortriage_core.logs.cleaning import decode

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from tensortriage_collector.copying import copy_store
 from tensortriage_collector.settings import SQLITE_FILE, load_settings, sqlite_url
+from tensortriage_collector.upkeep.copying import copy_store
 from tensortriage_dashboard.commands.opening import explained, opened
 
 

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from tensortriage_collector import project_keys
+from tensortriage_collector.accounts import project_keys
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store.projects import Project, list_projects
 from tensortriage_core.render import plain

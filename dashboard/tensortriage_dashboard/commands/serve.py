@@ -10,15 +10,16 @@ from contextlib import ExitStack, suppress
 
 import click
 
-from tensortriage_collector import alerts, first_start, upkeep
-from tensortriage_collector.http_server import MAX_CONNECTIONS, HttpServer, listen
-from tensortriage_collector.ingest import Ingest
-from tensortriage_collector.logbook import start_logging
-from tensortriage_collector.process import prepare_process
+from tensortriage_collector.accounts import first_start
+from tensortriage_collector.ingest.pipeline import Ingest
 from tensortriage_collector.protocols.payloads import MAX_BODY_BYTES
-from tensortriage_collector.routes import CollectorRoutes
 from tensortriage_collector.settings import DEFAULT_HOST, DEFAULT_PORT, Settings, load_settings
 from tensortriage_collector.store import Store, StoreUnavailable
+from tensortriage_collector.upkeep import alerts, background
+from tensortriage_collector.web.logbook import start_logging
+from tensortriage_collector.web.process import prepare_process
+from tensortriage_collector.web.routes import CollectorRoutes
+from tensortriage_collector.web.server import MAX_CONNECTIONS, HttpServer, listen
 from tensortriage_dashboard.commands.opening import explained, opened
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def serve(host: str | None, port: int | None, ingest_only: bool, no_rate_limit: 
             opened(host=host, port=listener.getsockname()[1], rate_limit=False if no_rate_limit else None)
         )
         server = _ingest_server(settings, store, listener) if ingest_only else _full_server(settings, store, listener)
-        stack.enter_context(upkeep.running(settings, store))
+        stack.enter_context(background.running(settings, store))
         stack.enter_context(alerts.running(settings, store))
         for stop in signal.SIGINT, signal.SIGTERM:
             signal.signal(stop, lambda *_: server.stop())

@@ -2,8 +2,8 @@
 
 import click
 
-from tensortriage_collector import tokens
-from tensortriage_collector.credentials import ROLES, Role
+from tensortriage_collector.accounts import tokens
+from tensortriage_collector.accounts.credentials import ROLES, Role
 from tensortriage_collector.store.checks import MAX_ID
 from tensortriage_core.render import plain
 from tensortriage_dashboard.commands.opening import opened

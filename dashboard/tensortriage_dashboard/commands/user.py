@@ -2,8 +2,8 @@
 
 import click
 
-from tensortriage_collector import accounts, logins
-from tensortriage_collector.credentials import ROLES, Role
+from tensortriage_collector.accounts import logins, users
+from tensortriage_collector.accounts.credentials import ROLES, Role
 from tensortriage_dashboard.commands.opening import opened
 
 
@@ -18,7 +18,7 @@ def user() -> None:
 def create(name: str, role: Role) -> None:
     """Make a user, and print a link that logs them in once."""
     with opened() as (settings, store), store.writing() as connection:
-        url = logins.new_link(connection, settings, accounts.create_user(connection, name, role).id)
+        url = logins.new_link(connection, settings, users.create_user(connection, name, role).id)
     click.echo(url)
 
 
@@ -27,7 +27,7 @@ def create(name: str, role: Role) -> None:
 def link(name: str) -> None:
     """Print a new login link, as for a forgotten password."""
     with opened() as (settings, store), store.writing() as connection:
-        url = logins.new_link(connection, settings, accounts.user_named(connection, name).id)
+        url = logins.new_link(connection, settings, users.user_named(connection, name).id)
     click.echo(url)
 
 
@@ -35,7 +35,7 @@ def link(name: str) -> None:
 def list_() -> None:
     """List the users."""
     with opened() as (_, store), store.reading() as connection:
-        for found in accounts.list_users(connection):
+        for found in users.list_users(connection):
             seen = f"last login {found.last_login_at:%Y-%m-%d}" if found.last_login_at else "never logged in"
             click.echo(f"{found.name:<24}  {found.role:<8} {seen}")
 
@@ -46,7 +46,7 @@ def list_() -> None:
 def set_role(name: str, role: Role) -> None:
     """Change a user's role."""
     with opened() as (_, store), store.writing() as connection:
-        changed = accounts.set_role(connection, accounts.user_named(connection, name).id, role)
+        changed = users.set_role(connection, users.user_named(connection, name).id, role)
     click.echo(f"{changed.name} now has the {role} role.")
 
 
@@ -55,6 +55,6 @@ def set_role(name: str, role: Role) -> None:
 def remove(name: str) -> None:
     """Remove a user, and end their sessions."""
     with opened() as (_, store), store.writing() as connection:
-        found = accounts.user_named(connection, name)
-        accounts.remove_user(connection, found.id)
+        found = users.user_named(connection, name)
+        users.remove_user(connection, found.id)
     click.echo(f"Removed {found.name}.")

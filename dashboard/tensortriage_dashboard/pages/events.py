@@ -2,8 +2,8 @@
 
 from flask import render_template
 
-from tensortriage_collector import maintainer_fixes
-from tensortriage_collector.store import queries
+from tensortriage_collector import queries
+from tensortriage_collector.fixes import maintainer_fixes
 from tensortriage_core.signature import title_for
 from tensortriage_dashboard.access import requires
 from tensortriage_dashboard.context import services

@@ -6,8 +6,8 @@ from dataclasses import replace
 from flask import redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
-from tensortriage_collector import accounts
-from tensortriage_collector.store import queries
+from tensortriage_collector import queries
+from tensortriage_collector.accounts import users
 from tensortriage_dashboard.access import requires
 from tensortriage_dashboard.arguments import read_filters, read_sort
 from tensortriage_dashboard.charts.trend import daily_plot
@@ -31,9 +31,9 @@ def groups(project_id: int) -> ResponseReturnValue:
     if not page.groups and not queries.stats(store, project_id).groups:
         return render_template("first_event.html")
     with store.reading() as db:
-        users = accounts.list_users(db)
+        everyone = users.list_users(db)
     counts = queries.facet_counts(store, project_id, where)
-    return render_template("groups.html", page=page, counts=counts, where=where, sort=sort, users=users)
+    return render_template("groups.html", page=page, counts=counts, where=where, sort=sort, users=everyone)
 
 
 @requires("viewer")
@@ -47,13 +47,13 @@ def group(project_id: int, group_id: int) -> ResponseReturnValue:
     cause = leading_cause(detail, request.args.get("cause"))
     sample = cause.sample if cause else next(iter(events.events), None)
     with store.reading() as db:
-        users = accounts.list_users(db)
+        everyone = users.list_users(db)
     return render_template(
         "group.html",
         detail=report_on(detail, sample),
         cause=cause,
         sample=sample,
         events=events,
-        users=users,
+        users=everyone,
         trend=daily_plot(detail.days, detail.history),
     )

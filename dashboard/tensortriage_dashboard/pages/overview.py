@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from flask import render_template, request
 
+from tensortriage_collector import queries
 from tensortriage_collector.errors import NotFound
-from tensortriage_collector.store import queries
 from tensortriage_core.facets import FACETS, normalize
 from tensortriage_dashboard.access import requires
 from tensortriage_dashboard.arguments import read_filters

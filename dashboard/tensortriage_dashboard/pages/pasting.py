@@ -4,10 +4,10 @@ from flask import render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import UnprocessableEntity
 
-from tensortriage_collector import maintainer_fixes
+from tensortriage_collector import queries
 from tensortriage_collector.errors import Invalid
-from tensortriage_collector.log_uploads import MAX_WHOLE_BYTES
-from tensortriage_collector.store import queries
+from tensortriage_collector.fixes import maintainer_fixes
+from tensortriage_collector.ingest.log_uploads import MAX_WHOLE_BYTES
 from tensortriage_core.logs import LogTooLarge, NotText
 from tensortriage_dashboard.access import requires
 from tensortriage_dashboard.context import services

@@ -10,8 +10,9 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import delete, exc, func, select, text
 
+from tensortriage_collector import queries
 from tensortriage_collector.settings import Settings
-from tensortriage_collector.store import Store, StoreError, StoreUnavailable, database, queries
+from tensortriage_collector.store import Store, StoreError, StoreUnavailable, database
 from tensortriage_collector.store.projects import create_project, revise
 from tensortriage_collector.store.schema import metadata, projects
 from tensortriage_migrations import HEAD

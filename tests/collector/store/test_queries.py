@@ -5,10 +5,12 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from tensortriage_collector import queries
+from tensortriage_collector.counting import loading
+from tensortriage_collector.counting.filters import Filter
 from tensortriage_collector.errors import Invalid, NotFound
-from tensortriage_collector.store import Filter, merging, queries, triage
-from tensortriage_collector.store.index import loading
-from tensortriage_collector.store.queries.contrast import fisher_p_value
+from tensortriage_collector.queries.contrast import fisher_p_value
+from tensortriage_collector.store import merging, triage
 from tensortriage_collector.store.results import Rate, Share
 from tensortriage_core.event import Issue, Signature
 from tensortriage_core.evidence import Evidence, Hardware

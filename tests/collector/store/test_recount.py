@@ -9,10 +9,12 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from sqlalchemy import func, select
 
+from tensortriage_collector import queries
+from tensortriage_collector.counting.filters import Filter
 from tensortriage_collector.settings import Settings
-from tensortriage_collector.store import Filter, erasure, merging, queries, triage
-from tensortriage_collector.store.retention import run_retention
+from tensortriage_collector.store import erasure, merging, triage
 from tensortriage_collector.store.schema import bodies, facts, groups, parts, projects
+from tensortriage_collector.upkeep.retention import run_retention
 from tensortriage_core.event import Event
 from tests.support.events import sample_event
 

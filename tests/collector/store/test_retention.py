@@ -5,11 +5,14 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from sqlalchemy import select
 
+from tensortriage_collector import queries
+from tensortriage_collector.counting.filters import Filter
 from tensortriage_collector.errors import NotFound
 from tensortriage_collector.settings import Settings
-from tensortriage_collector.store import Filter, queries, retention, triage
-from tensortriage_collector.store.retention import Removed, run_retention
+from tensortriage_collector.store import triage
 from tensortriage_collector.store.schema import projects
+from tensortriage_collector.upkeep import retention
+from tensortriage_collector.upkeep.retention import Removed, run_retention
 from tensortriage_core.event import ExceptionInfo
 from tensortriage_core.evidence import Evidence, Hardware
 from tensortriage_core.wire import UsageCount, UsageReport

@@ -3,8 +3,10 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from sqlalchemy import select
 
+from tensortriage_collector import queries
+from tensortriage_collector.counting.filters import Filter
 from tensortriage_collector.errors import Invalid, NotFound
-from tensortriage_collector.store import Filter, erasure, merging, projects, queries, triage
+from tensortriage_collector.store import erasure, merging, projects, triage
 from tensortriage_collector.store.releases import holds_fix, in_order
 from tensortriage_collector.store.schema import facet_values
 from tensortriage_core.evidence import Evidence, Hardware

@@ -5,10 +5,10 @@ from itertools import permutations
 
 from sqlalchemy import func, select, text
 
-from tensortriage_collector.store import grouping
 from tensortriage_collector.store.erasure import delete_groups
 from tensortriage_collector.store.projects import create_project
 from tensortriage_collector.store.schema import wordings
+from tensortriage_collector.store.writing import grouping
 from tensortriage_core.signature.groups import group_numbers
 from tests.support.wordings import ONE_BUG, TWO_BUGS, filled, raised
 

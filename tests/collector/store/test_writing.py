@@ -10,22 +10,14 @@ from sqlalchemy import event as engine_events
 from sqlalchemy import func, select
 from sqlalchemy.engine import Engine
 
+from tensortriage_collector import queries
+from tensortriage_collector.counting.filters import Filter
 from tensortriage_collector.errors import NotFound
-from tensortriage_collector.store import (
-    Failed,
-    Filter,
-    Stored,
-    StoreUnavailable,
-    erasure,
-    grouping,
-    merging,
-    queries,
-    triage,
-    writer,
-)
-from tensortriage_collector.store.batch import Batch
+from tensortriage_collector.store import Failed, Stored, StoreUnavailable, erasure, merging, triage
 from tensortriage_collector.store.projects import create_project, delete_project
 from tensortriage_collector.store.schema import group_keys, metadata, parts
+from tensortriage_collector.store.writing import grouping, writer
+from tensortriage_collector.store.writing.batch import Batch
 from tensortriage_core.event import Issue
 from tensortriage_core.evidence import Evidence, Sampling, Software, StepRange
 from tensortriage_core.logs import read_log

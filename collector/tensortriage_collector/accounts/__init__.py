@@ -1,0 +1,1 @@
+"""Who may do what: users, logins, API tokens and the keys in DSNs."""

@@ -1,0 +1,1 @@
+"""Maintainers' own fixes and rules."""

@@ -1,0 +1,1 @@
+"""The way into the store, for events that clients send and logs that maintainers bring."""

@@ -1,0 +1,108 @@
+"""The one way into the store: analyse with the project's fixes, commit, and say what the sender should know."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
+
+from tensortriage_collector import metrics
+from tensortriage_collector.errors import NotStored
+from tensortriage_collector.fixes.maintainer_fixes import FixCache
+from tensortriage_collector.ingest.keys import Keys
+from tensortriage_collector.ingest.rates import OverQuota, Rates
+from tensortriage_collector.protocols.batch import Batch
+from tensortriage_collector.settings import Settings
+from tensortriage_collector.store import Failed, Outcome, Refused, Store, Stored
+from tensortriage_collector.store.projects import Project
+from tensortriage_core.analysis import analyze
+from tensortriage_core.event import Event, Issue
+from tensortriage_core.fixes import Catalogue
+from tensortriage_core.logs import read_log
+from tensortriage_core.wire import Reply
+
+MAX_AGE = timedelta(days=30)
+MAX_AHEAD = timedelta(seconds=60)
+MAX_COUNT = 10_000  # failures that one event may stand for
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    event: Event
+    group_id: int
+    duplicate: bool
+    fixed_in: str | None = None
+
+
+class Ingest:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._store = store
+        self.fixes = FixCache(store, settings.fixes_dir)
+        self.keys = Keys(store)
+        self.rates = Rates(settings)
+
+    def add_log(
+        self, project: Project, data: bytes | str, *, issue: Issue | None = None, time: datetime | None = None
+    ) -> list[Receipt]:
+        """Store the failures in a log, the primary one first. A maintainer brings it, so no rate or quota applies."""
+        events = read_log(data, issue=issue, time=time, catalogue=self.fixes.catalogue(project))
+        return self._commit(project, events, quota=False)
+
+    def add_batch(self, project: Project, batch: Batch, address: str) -> list[Receipt]:
+        """Store what a client at `address` sent. An event over the quota has no receipt; if all are, this raises."""
+        metrics.skipped_items.inc(batch.skipped)
+        if batch.rejected:
+            metrics.events.labels("rejected").inc(batch.rejected)
+        installs = [sent.install for sent in (*batch.events, batch.usage) if sent]
+        if not installs:
+            return []
+        self.rates.admit(project.id, address, installs)
+        if batch.usage:
+            self._store.add_usage(project.id, batch.usage)
+        catalogue = self.fixes.catalogue(project)
+        return self._commit(project, [_analysed(event, catalogue) for event in batch.events], quota=True)
+
+    def reply(self, project: Project, receipt: Receipt) -> Reply:
+        fix = self.fixes.reply_fix(project, receipt.group_id, receipt.event)
+        return Reply(id=receipt.event.id, fix=fix, fixed_in=receipt.fixed_in)
+
+    def _commit(self, project: Project, analysed: Sequence[Event | Failed], *, quota: bool) -> list[Receipt]:
+        """If an event trips a bug of ours, the others are stored before this raises. Sent again, they count once."""
+        events = [event for event in analysed if isinstance(event, Event)]
+        results = self._store.add_events(project.id, events, quota=quota) if events else []
+        outcomes = [*results, *(event for event in analysed if isinstance(event, Failed))]
+        for outcome in outcomes:
+            _count(outcome)
+        if any(isinstance(outcome, Failed) for outcome in outcomes):
+            raise NotStored("tensortriage failed on an event. The server's log has the traceback; please report it.")
+        receipts = [
+            Receipt(event, result.group_id, result.duplicate, result.fixed_in)
+            for event, result in zip(events, results, strict=True)
+            if isinstance(result, Stored)
+        ]
+        if not receipts and results and isinstance(refused := results[0], Refused):
+            raise OverQuota(refused.reason, refused.retry_after_s)
+        return receipts
+
+
+def _analysed(event: Event, catalogue: Catalogue) -> Event | Failed:
+    now = datetime.now(timezone.utc)
+    if not now - MAX_AGE <= event.time <= now + MAX_AHEAD:
+        event = replace(event, time=now)
+    if event.count > MAX_COUNT:
+        event = replace(event, count=MAX_COUNT)
+    try:
+        return analyze(event, catalogue)
+    except Exception:
+        log.exception("Event %s cannot be analysed", event.id)
+        return Failed(event_id=event.id)
+
+
+def _count(result: Outcome) -> None:
+    if not isinstance(result, Stored):
+        metrics.events.labels("over_quota" if isinstance(result, Refused) else "failed").inc()
+        return
+    metrics.events.labels("duplicate" if result.duplicate else "stored").inc()
+    if result.new_group:
+        metrics.new_groups.inc()

@@ -1,0 +1,152 @@
+"""Finds or makes an event's group, and notices when a resolved group returns."""
+
+import math
+from dataclasses import asdict, fields
+from datetime import timedelta
+
+from sqlalchemy import bindparam, func, insert, select, true, update
+
+from tensortriage_collector.store.entries import Entry, Refused
+from tensortriage_collector.store.projects import revise
+from tensortriage_collector.store.releases import holds_fix
+from tensortriage_collector.store.schema import group_keys, groups, wordings
+from tensortriage_collector.store.triage import record
+from tensortriage_collector.store.writing.appending import Appender, Standing
+from tensortriage_core.records import clip_text, dump
+from tensortriage_core.signature import title_for, wording_of
+from tensortriage_core.signature.matching import MAX_COMPARED, Wording, matching_group
+
+MAX_KEYS = 200  # for one group; a sender could otherwise teach it a new key with every event
+MAX_SEARCH_TEXT = 600
+INSTALL_SHARE = 10  # one install may use a tenth of the quota of new groups
+UNNAMED_SHARE = 2  # senders without an install id may be many machines that look alike
+RETRY_S = 60  # an SDK that is told to wait holds back the events of known groups too
+
+_HOUR = timedelta(hours=1)
+_roots = groups.alias("roots")
+_STANDING = (
+    select(_roots.c.id, _roots.c.resolved_at, _roots.c.resolved_in)
+    .join_from(groups, _roots, _roots.c.id == func.coalesce(groups.c.root_id, groups.c.id))
+    .where(groups.c.id == bindparam("group"))
+)
+_KEY = select(group_keys.c.group_id).where(
+    group_keys.c.project_id == bindparam("project"), group_keys.c.key == bindparam("key")
+)
+_KEY_COUNT = select(func.count()).where(group_keys.c.group_id == bindparam("group"))
+_RECENT = select(func.count(), func.count().filter(groups.c.created_by == bindparam("install"))).where(
+    groups.c.project_id == bindparam("project"),
+    groups.c.created_at > bindparam("since"),
+    groups.c.created_by.is_not(None),
+)
+_AT_SITE = wordings.c.project_id == bindparam("project"), wordings.c.site == bindparam("site")
+_WORDINGS = (
+    select(wordings.c.group_id, *(wordings.c[field.name] for field in fields(Wording)))
+    .order_by(wordings.c.hides_words.desc(), wordings.c.number.desc())
+    .limit(MAX_COMPARED)
+)
+_OF_SITE = _WORDINGS.where(*_AT_SITE)
+# An event that shows its words can join only a group with an event that hides them, and most sites have none.
+_HIDING_GROUPS = select(wordings.c.group_id).where(*_AT_SITE, wordings.c.hides_words == true()).correlate(None)
+_OF_HIDING_GROUPS = _WORDINGS.where(wordings.c.group_id.in_(_HIDING_GROUPS), wordings.c.site == bindparam("site"))
+_NEW_GROUP = insert(groups).returning(groups.c.id)
+
+
+def find_group(appender: Appender, entry: Entry) -> int | None:
+    """The group of the event's first known key, or else the one whose wording it matches."""
+    known = appender.known.keys
+    for key in entry.signature.keys:
+        if key not in known and (
+            found := appender.connection.scalar(_KEY, {"project": appender.project_id, "key": key})
+        ):
+            known[key] = found
+    return next((known[key] for key in entry.signature.keys if key in known), None) or _by_wording(appender, entry)
+
+
+def _by_wording(appender: Appender, entry: Entry) -> int | None:
+    wording = wording_of(entry.event)
+    if wording is None:
+        return None
+    query = _OF_SITE if wording.hides_words else _OF_HIDING_GROUPS
+    rows = appender.connection.execute(query, {"project": appender.project_id, "site": wording.site})
+    others: list[tuple[Wording, int]] = [(Wording(*values), group_id) for group_id, *values in rows]
+    return matching_group(wording, others)
+
+
+def teach_keys(appender: Appender, entry: Entry, group_id: int, number: int) -> None:
+    """Give the group those of the event's keys that `find_group` did not know, and its wording with the first."""
+    keys, former = entry.signature.keys, entry.signature.former_keys
+    new = [key for key in dict.fromkeys(keys) if key not in appender.known.keys and key not in former]
+    if not new or appender.connection.execute(_KEY_COUNT, {"group": group_id}).scalar_one() >= MAX_KEYS:
+        return
+    shared = {"project_id": appender.project_id, "group_id": group_id, "number": number}
+    rows = [{**shared, "key": key, "signature": dump(entry.signature) if key == new[0] else None} for key in new]
+    appender.connection.execute(insert(group_keys), rows)
+    if new[0] == keys[0] and (wording := wording_of(entry.event)):
+        appender.connection.execute(insert(wordings), shared | asdict(wording))
+    appender.known.keys.update(dict.fromkeys(new, group_id))
+
+
+def refuse_over_quota(appender: Appender, entry: Entry, per_hour: int) -> Refused | None:
+    asked = {"project": appender.project_id, "since": appender.now - _HOUR, "install": entry.install_key}
+    total, own = appender.connection.execute(_RECENT, asked).one()
+    share = math.ceil(per_hour / (INSTALL_SHARE if entry.event.install else UNNAMED_SHARE))
+    if total >= per_hour:
+        reason = f"This project has reached its limit of {per_hour} new groups an hour."
+    elif own >= share:
+        reason = f"This install has reached its limit of {share} new groups an hour."
+    else:
+        return None
+    return Refused(event_id=entry.event.id, reason=reason, retry_after_s=RETRY_S)
+
+
+def create_group(appender: Appender, entry: Entry, number: int) -> int:
+    event = entry.event
+    title = title_for(event)
+    words = [title, event.facets.get("cause", ""), entry.signature.package or "", entry.signature.text]
+    words += [f"{exception.type} {exception.message}" for exception in event.exceptions]
+    values = {
+        "project_id": appender.project_id,
+        "first_seen_s": entry.time_s,
+        "last_seen_s": entry.time_s,
+        "first_number": number,
+        "last_number": number,
+        "created_at": appender.now,
+        "created_by": entry.install_key if entry.under_quota else None,
+        "title": clip_text(title),
+        "package": entry.signature.package,
+        "signature_text": clip_text(entry.signature.text),
+        "search_text": clip_text(
+            " ".join(dict.fromkeys(" ".join(words).casefold().split()))[:MAX_SEARCH_TEXT], MAX_SEARCH_TEXT
+        ),
+    }
+    group_id: int = appender.connection.execute(_NEW_GROUP, values).scalar_one()
+    appender.known.standings[group_id] = Standing(group_id)
+    return group_id
+
+
+def standing_of(appender: Appender, group_id: int) -> Standing:
+    standings = appender.known.standings
+    if group_id not in standings:
+        standings[group_id] = Standing(*appender.connection.execute(_STANDING, {"group": group_id}).one())
+    return standings[group_id]
+
+
+def has_fix(appender: Appender, entry: Entry, standing: Standing) -> bool | None:
+    """Whether the sender should already have had the fix. None if nothing is resolved, or that cannot be told."""
+    if standing.resolved_at is None:
+        return None
+    if standing.resolved_in is None:
+        # An event that waited in a spool, or an old issue that is imported, is no sign that the failure is back.
+        return True if entry.time_s >= int(standing.resolved_at.timestamp()) else None
+    release = entry.event.facets.get("release")
+    if release is None:
+        return None
+    return holds_fix(release, standing.resolved_in, standing.resolved_at, appender.releases())
+
+
+def regress(appender: Appender, entry: Entry, root_id: int) -> None:
+    reopened = {"status": "open", "regressed_at": appender.now, "resolved_at": None, "resolved_in": None}
+    appender.connection.execute(update(groups).where(groups.c.id == root_id).values(reopened))
+    record(appender.connection, root_id, None, "regressed", entry.event.facets.get("release"))
+    revise(appender.connection, appender.project_id)
+    appender.known.standings.clear()

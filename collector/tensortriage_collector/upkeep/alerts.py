@@ -1,0 +1,181 @@
+"""Tells the operator's destinations of new groups, regressions and spikes.
+
+A thread reads them from the database, so ingest never waits for a destination. What one look finds goes out as one
+message, and what is held back by the hourly limit goes out with the next.
+"""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import count
+from typing import TYPE_CHECKING, Literal
+
+from sqlalchemy import Connection, delete, exists, func, insert, select
+
+from tensortriage_collector.settings import ENV_PREFIX, Settings, SettingsError
+from tensortriage_collector.store import Store
+from tensortriage_collector.store.locks import lock_table
+from tensortriage_collector.store.projects import list_projects
+from tensortriage_collector.store.schema import alerts, groups, links, projects, utc_now
+from tensortriage_core.records import clip_text
+from tensortriage_core.render import plain
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+INTERVAL_S = 15
+RETRY_S = 300
+LOOKS_PER_SPIKE_CHECK = 20  # that check reads a week of facts
+NEWS_LIFETIME = timedelta(hours=3)
+SPIKE_SILENCE = timedelta(hours=24)
+MAX_LISTED = 10
+MAX_TITLE = 160
+
+Kind = Literal["regression", "spike", "new"]
+_LABELS: dict[Kind, str] = {"regression": "Regression", "spike": "Spike", "new": "New group"}
+
+# Chat services read these as mentions, links and code. Each becomes a character that only looks like it.
+_INERT = str.maketrans("@<>[]`", "＠‹›［］'")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    kind: Kind
+    group_id: int
+    project_id: int
+    project_name: str
+    title: str
+    package: str | None
+    detail: str = ""
+
+
+@contextmanager
+def running(settings: Settings, store: Store) -> Iterator[None]:
+    stopping = threading.Event()
+    if settings.alert_urls:
+        arguments = (Alerter(settings, store), stopping)
+        threading.Thread(target=_watch, args=arguments, name="alerts", daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()
+
+
+def _watch(alerter: "Alerter", stopping: threading.Event) -> None:
+    is_well = True
+    for look in count():
+        if stopping.wait(INTERVAL_S if is_well else RETRY_S):
+            return
+        try:
+            is_well = alerter.send_due(with_spikes=look % LOOKS_PER_SPIKE_CHECK == 0 or not is_well)
+        except Exception:
+            log.exception("Alerts failed, and will be tried again in %d s", RETRY_S)
+            is_well = False
+
+
+class Alerter:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store = settings, store
+        self._destinations = [_destination(url, place) for place, url in enumerate(settings.alert_urls, 1)]
+
+    def send_due(self, *, with_spikes: bool = True) -> bool:
+        """False if something was due and no destination took it."""
+        spikes = list(self._spikes()) if with_spikes else []
+        with self._store.reading() as connection:
+            if not self._due(connection, spikes):
+                return True
+        with self._store.writing() as connection:
+            lock_table(connection, alerts)
+            due, now = self._due(connection, spikes), utc_now()
+            if not due:
+                return True  # another collector was first
+            connection.execute(delete(alerts).where(alerts.c.claimed_at < now - SPIKE_SILENCE))
+            claims = [{"group_id": alert.group_id, "kind": alert.kind, "claimed_at": now} for alert in due]
+            connection.execute(insert(alerts), claims)
+        if self._deliver(due):
+            return True
+        with self._store.writing() as connection:  # nobody has it, so it is due again
+            connection.execute(delete(alerts).where(alerts.c.claimed_at == now))
+        return False
+
+    def _due(self, connection: Connection, spikes: list[Alert]) -> list[Alert]:
+        now = utc_now()
+        sent = select(func.count(alerts.c.claimed_at.distinct())).where(alerts.c.claimed_at > now - timedelta(hours=1))
+        if connection.execute(sent).scalar_one() >= self._settings.alerts_per_hour:
+            return []
+        told = select(alerts.c.group_id).where(alerts.c.kind == "spike", alerts.c.claimed_at > now - SPIKE_SILENCE)
+        silent = set(connection.scalars(told))
+        return [
+            *_untold(connection, "regression", now),
+            *(alert for alert in spikes if alert.group_id not in silent),
+            *_untold(connection, "new", now),
+        ]
+
+    def _spikes(self) -> Iterator[Alert]:
+        from tensortriage_collector.queries import spikes  # brings numpy
+
+        with self._store.reading() as connection:
+            watched = list_projects(connection)
+        for project in watched:
+            for spike in spikes(self._store, project.id):
+                group = spike.group
+                detail = f" ({spike.events:,} events in an hour, usually {spike.usual_events:,.1f})"
+                yield Alert("spike", group.id, project.id, project.name, group.title, group.package, detail)
+
+    def _deliver(self, due: Sequence[Alert]) -> bool:
+        """Whether any destination took the message."""
+        title = _heading(due[0]) if len(due) == 1 else f"{len(due):,} alerts"
+        parts = [
+            f"{_heading(alert)}{alert.detail}: {_subject(alert)}\n"
+            f"{self._settings.base_url}/projects/{alert.project_id}/groups/{alert.group_id}"
+            for alert in due[:MAX_LISTED]
+        ]
+        if len(due) > MAX_LISTED:
+            parts.append(f"And {len(due) - MAX_LISTED:,} more: {self._settings.base_url}/")
+        delivered = False
+        for place, destination in enumerate(self._destinations, 1):
+            if destination.notify("\n\n".join(parts), f"tensortriage: {title}", body_format="text"):
+                delivered = True
+            else:
+                log.warning("Alert destination %d did not take a message", place)
+        return delivered
+
+
+def _destination(url: str, place: int) -> "Apprise":
+    from apprise import Apprise  # large, and most servers send no alerts
+
+    destination = Apprise()
+    if not destination.add(url):
+        raise SettingsError(f"{ENV_PREFIX}ALERT_URLS: address {place} is not one that Apprise knows.")
+    return destination
+
+
+def _untold(connection: Connection, kind: Kind, now: datetime) -> list[Alert]:
+    happened = groups.c.created_at if kind == "new" else groups.c.regressed_at
+    told = exists().where(alerts.c.group_id == groups.c.id, alerts.c.kind == kind, alerts.c.claimed_at >= happened)
+    query = (
+        select(groups.c.id, projects.c.id, projects.c.name, groups.c.title, groups.c.package)
+        .join_from(groups, projects)
+        .where(happened.between(now - NEWS_LIFETIME, now), groups.c.status == "open", groups.c.root_id.is_(None), ~told)
+        .order_by(groups.c.events.desc(), groups.c.id)
+    )
+    if kind == "new":  # a tracker's old issues are no news
+        query = query.where(~exists().where(links.c.group_id == groups.c.id, links.c.imported))
+    return [Alert(kind, *row) for row in connection.execute(query)]
+
+
+def _heading(alert: Alert) -> str:
+    return f"{_LABELS[alert.kind]} in {_inert(alert.project_name)}"
+
+
+def _subject(alert: Alert) -> str:
+    return _inert(alert.title) + (f" (in {_inert(alert.package)})" if alert.package else "")
+
+
+def _inert(text: str) -> str:
+    return clip_text(" ".join(plain(text).split()), MAX_TITLE).translate(_INERT).replace("://", ": //")

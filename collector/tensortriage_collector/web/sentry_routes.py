@@ -1,0 +1,53 @@
+"""Sentry's envelope and store routes."""
+
+import json
+import re
+
+from werkzeug import Request, Response
+
+from tensortriage_collector.ingest.keys import Unauthorized
+from tensortriage_collector.ingest.pipeline import Ingest
+from tensortriage_collector.protocols.envelope import read_bare_event, read_envelope
+from tensortriage_collector.web.bodies import decoded
+from tensortriage_core.records import dump
+from tensortriage_core.wire import Reply
+
+_HEADER_KEY = re.compile(r"\bsentry_key=\s*([^\s,]+)")
+_DSN_KEY = re.compile(r"^\w+://([^:@/]+)")
+# An SDK that is told this stops sending what would be skipped. It must never name `error` or `default`.
+_UNWANTED = "3600:transaction;span;session;log_item;trace_metric;profile;profile_chunk;replay;monitor:key"
+
+
+def take(ingest: Ingest, request: Request, project_id: int, *, enveloped: bool) -> Response:
+    keys, address = _request_keys(request), request.remote_addr or ""
+    ingest.rates.check_client(address, project_id)
+    if keys or not enveloped:
+        ingest.keys.project(_only(keys), project_id)  # refuses a wrong key before any work is done on the body
+    with decoded(request, read_envelope if enveloped else read_bare_event) as batch:
+        project = ingest.keys.project(_only(keys.union(_DSN_KEY.findall(batch.dsn))), project_id)
+        receipts = ingest.add_batch(project, batch, address)
+    reply = ingest.reply(project, receipts[0]) if receipts else Reply(id=batch.id or None)
+    headers = {"X-Sentry-Rate-Limits": _UNWANTED} if batch.skipped and not batch.events else None
+    return Response(json.dumps(dump(reply)), headers=headers, content_type="application/json")
+
+
+def refusal(status: int, message: str, pause_s: int | None) -> Response:
+    """`pause_s` tells the sender to hold back all its events. Without it, a 429 concerns this envelope alone."""
+    response = Response(json.dumps({"detail": message}), status, content_type="application/json")
+    if pause_s:
+        response.headers["X-Sentry-Rate-Limits"] = f"{pause_s}::key"
+    return response
+
+
+def _request_keys(request: Request) -> set[str]:
+    environ = request.environ
+    keys = set(_HEADER_KEY.findall(f"{environ.get('HTTP_X_SENTRY_AUTH', '')} {environ.get('HTTP_AUTHORIZATION', '')}"))
+    return keys.union(request.args.getlist("sentry_key")) if request.query_string else keys
+
+
+def _only(keys: set[str]) -> str:
+    if len(keys) != 1:
+        raise Unauthorized(
+            "Send the project's key, and no other: in X-Sentry-Auth, ?sentry_key= or the envelope's dsn."
+        )
+    return next(iter(keys))
