@@ -162,12 +162,15 @@ def test_an_upgrade_is_tried_first_where_the_direction_is_unknown(shop):
     assert shop.versions() == {"gadget": "0.8"}
 
 
-def test_an_attribute_of_a_built_in_type_is_no_check(shop):
+@pytest.mark.parametrize(("version", "is_taken_back"), [("2.0", True), ("1.1", False)])
+def test_with_nothing_to_check_only_an_update_to_another_series_is_taken_back(shop, version, is_taken_back):
     shop.release("gadget", "1.0", "def spin(): return ''")
-    shop.release("gadget", "2.0", "def spin(): return []")
+    shop.release("gadget", version, "def spin(): return []")
     shop.install("gadget==1.0")
     assert shop.run("import gadget\ngadget.spin().strip()").returncode == 0
-    shop.install("gadget==2.0")
+    shop.install(f"gadget=={version}")
     console = shop.fail()
     assert "gadget==1.0" in console
-    assert "tensortriage fix" not in console
+    assert ("tensortriage fix" in console) == is_taken_back
+    assert ("could not be checked" in shop.fix("--yes").stdout) == is_taken_back
+    assert shop.works() == is_taken_back

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from tensortriage.evidence.environment.install import Install
 from tensortriage.evidence.environment.markers import marker_environment
+from tensortriage.evidence.environment.requirements import next_series, version_of
 from tensortriage.evidence.environment.scene import Scene, is_own_code
 from tensortriage.remedies.options import options_for
-from tensortriage.remedies.remedy import Remedy
+from tensortriage.remedies.remedy import Option, Remedy
 from tensortriage.remedies.requests import obstacle, requests_for
 from tensortriage.remedies.target import Target
 from tensortriage.remedies.trials import failed_imports, mention_of, missing_part
@@ -29,8 +30,8 @@ def propose(
     imports = failed_imports(scenes[-1]) or failed_imports(scene)
     missing = None if imports else missing_part(scene)
     options = options_for(found, install, earlier, fails_in_import=bool(imports))
-    if not (imports or missing):  # With no check, only what the disk proves wrong is put right.
-        options = [it for it in options if it.kind in ("meet", "reinstall")]
+    if not (imports or missing):
+        options = [it for it in options if _needs_no_check(it, install)]
     git_commands = tuple(map(interpreter.line, _git_commands(found, install)))
     if not (options or git_commands):
         return None
@@ -51,6 +52,15 @@ def is_promising(remedy: Remedy, install: Install) -> bool:
     target = Target(remedy, install)
     requests = (it for option in remedy.options if option.kind != "refit" for it in requests_for(option, target))
     return any(obstacle(it, target) is None for it in requests)
+
+
+def _needs_no_check(option: Option, install: Install) -> bool:
+    """The disk proves it right, or it takes back an update that was free to break things."""
+    if option.kind != "restore":
+        return option.kind in ("meet", "reinstall")
+    nearest = option.packages[0]
+    before, now = version_of(nearest.before or ""), version_of(install.version(nearest.name) or "")
+    return before is not None and now is not None and next_series(before) != next_series(now)
 
 
 def _git_commands(found: Environment, install: Install) -> Iterator[tuple[str, ...]]:

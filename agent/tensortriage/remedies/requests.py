@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
-from tensortriage.evidence.environment.requirements import Requirement, version_of
+from tensortriage.evidence.environment.requirements import Requirement, next_series, version_of
 from tensortriage.remedies.remedy import Option, Package
 from tensortriage.remedies.target import Target, declared
 
@@ -60,7 +60,7 @@ def _for_unmet(option: Option, target: Target) -> Iterator[Request]:
     for it in unmet:
         newest.specifiers[it.name] = ",".join(filter(None, (newest.specifiers.get(it.name), str(it.specifier))))
     # The declarer was written against the series of its lower bound, and a later one may have dropped what it uses.
-    ceilings = {it.name: f",<{_next_series(floor)}" for it in unmet if (floor := _floor(it))}
+    ceilings = {it.name: f",<{next_series(floor)}" for it in unmet if (floor := _floor(it))}
     near = replace(newest, specifiers={name: it + ceilings.get(name, "") for name, it in newest.specifiers.items()})
     is_absent = any(target.install.version(it.name) is None for it in unmet)
     yield from [newest] if not ceilings else [newest, near] if is_absent else [near, newest]
@@ -76,10 +76,6 @@ def _floor(requirement: Requirement) -> Version | None:
     return max(
         filter(None, (version_of(it.version) for it in requirement.specifier if ">" in it.operator)), default=None
     )
-
-
-def _next_series(version: Version) -> str:
-    return str(version.major + 1) if version.major else f"0.{version.minor + 1}"
 
 
 def obstacle(request: Request, target: Target) -> str | None:

@@ -28,6 +28,13 @@ def test_a_package_past_an_open_bound_is_too_new_and_its_user_is_upgraded(made_u
         assert words in failure.console
 
 
+def test_a_lower_bound_of_the_same_major_release_tells_no_direction(made_up):
+    made_up.package("lower", "0.4.1")
+    made_up.plug_in("motion", "from lower import shape", requires="lower>=0.3")
+    failure = made_up.fail()
+    assert (failure.cause, failure.environment.get("provider_is")) == ("library-version-skew", None)
+
+
 def test_the_older_of_two_packages_is_told_by_its_metadata(made_up):
     made_up.package("lower", "1.1", fields=["Metadata-Version: 2.1", "Requires-Python: >=3.6"])
     made_up.package(

@@ -110,9 +110,8 @@ def age_of(install: Install, user: Party, provider: Party | None) -> Age | None:
         signs = {ours < theirs for ours, theirs in pairs if ours != theirs}
         if len(signs) == 1:
             return "too-new" if signs.pop() else "too-old"
-    # The author says that the oldest version allowed works, so a later one is what broke it.
-    floors = [bound for clause, bound in bounds if clause.operator in (">=", ">", "~=")]
-    return "too-new" if floors and installed > max(floors) else None
+    # Authors forget to raise their lower bounds, so only a major release since then tells the direction.
+    return "too-new" if is_past_major(install, user, provider) else None
 
 
 def is_past_major(install: Install, user: Party, provider: Party) -> bool:

@@ -32,6 +32,11 @@ class Requirement:
         return parsed is None or self.specifier.contains(parsed, prereleases=True)
 
 
+def next_series(version: Version) -> Version:
+    """The first release that may, by custom, drop what this one has."""
+    return Version(str(version.major + 1) if version.major else f"0.{version.minor + 1}")
+
+
 def version_of(text: str) -> Version | None:
     with suppress(ValueError):
         return Version(text)
