@@ -32,7 +32,7 @@ class Arguments(BaseModel):
 
 
 class _GroupFilter(Arguments):
-    q: Text = Field(default="", description="Words that a group must all hold, or an event's id.")
+    q: str = Field(default="", description="Words, a whole error or traceback, an event's id or `#12`.")
     status: Literal[StatusFilter, "all"] = "all"
     assignee: Text | None = None
     since: Text | None = Field(default=None, description=f"Only events from then on: {_TIME_FORMS}.")

@@ -148,7 +148,7 @@ def test_unknown_values_do_not_wash_out_the_heat_map():
 def test_the_trend_marks_the_latest_resolution_and_regression_on_their_days():
     days = [DayCount(date(2026, 1, day), 1) for day in range(1, 11)]
     changes = [
-        Change(time=datetime(2026, 1, day, tzinfo=timezone.utc), actor=None, action=action, detail=release)
+        Change(group_id=1, time=datetime(2026, 1, day, tzinfo=timezone.utc), actor=None, action=action, detail=release)
         for day, action, release in ((9, "regressed", "1.5"), (3, "resolved", "1.4"), (1, "resolved", None))
     ]
     marks = daily_plot(days, changes).marks.values()

@@ -18,7 +18,7 @@ class Filter:
     assignee: str | None = None
     since: datetime | None = None
     until: datetime | None = None
-    search: str = ""  # words that a group must all hold, or an event's id
+    search: str = ""  # as `find_groups` takes it
 
     @property
     def narrows_events(self) -> bool:

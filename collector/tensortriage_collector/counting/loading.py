@@ -32,9 +32,9 @@ from tensortriage_collector.counting.snapshot import (
 from tensortriage_collector.errors import NotFound
 from tensortriage_collector.store.checks import is_id
 from tensortriage_collector.store.database import Database
+from tensortriage_collector.store.prepared import Prepared
 from tensortriage_collector.store.projects import list_projects, no_project
 from tensortriage_collector.store.schema import facet_sets, facet_values, facts, groups, projects, usage
-from tensortriage_collector.store.writing.prepared import Prepared
 from tensortriage_core.facets import FACETS
 from tensortriage_core.records import MAX_INTEGER
 
@@ -131,7 +131,6 @@ class _Index:
         self._ever_loaded = 0
         self._facts, self._members, self._usage = _table_for(Facts), _table_for(Members), _table_for(Usage)
         self._groups = _table_for(Groups)
-        self._search_texts: list[str] = []
         self._words: defaultdict[str, list[int]] = defaultdict(list)
         self._codes: dict[str, dict[str | None, int]] = {name: {None: 0} for name in FACETS}
         self._values = _Table(["number", "facet", "code"])
@@ -176,7 +175,6 @@ class _Index:
             facet_sets=len(self._set_numbers.values),
             installs=len(self._installs),
             rollups=rollups,
-            search_texts=self._search_texts,
             words=self._words,
         )
 
@@ -195,12 +193,9 @@ class _Index:
         first = len(self._groups["id"])
         newer = groups.c.id > int(self._groups["id"].max(initial=0))
         # The `+ 0` keeps the planner on the few new ids, and off the index of all the project's groups.
-        query = select(*groups.c["id", "signature_text", "search_text"]).where(
-            newer, groups.c.project_id + 0 == self._project_id
-        )
+        query = select(*groups.c["id", "signature_text"]).where(newer, groups.c.project_id + 0 == self._project_id)
         rows = connection.execute(query.order_by(groups.c.id)).all()
         for code, row in enumerate(rows, first):
-            self._search_texts.append(row.search_text)
             for word in words_of(row.signature_text):
                 self._words[word].append(code)
         ids, zeros = np.array([row.id for row in rows], np.int64), np.zeros(len(rows), np.int64)

@@ -1,6 +1,5 @@
 """Applies a filter to a snapshot, and counts what passes."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, reduce
@@ -12,15 +11,12 @@ from tensortriage_collector.counting.arrays import Flags, Ints, distinct_per, lo
 from tensortriage_collector.counting.filters import Filter
 from tensortriage_collector.counting.snapshot import IGNORED, OPEN, REGRESSED, RESOLVED, Snapshot
 from tensortriage_collector.errors import Invalid
-from tensortriage_collector.protocols.event_ids import canonical_id
-from tensortriage_collector.store.schema import facts, groups
+from tensortriage_collector.store.schema import groups
+from tensortriage_collector.store.search.finding import find_groups
 from tensortriage_core.facets import FACETS, normalize
 from tensortriage_core.records import clip_text
 
-MAX_SEARCH = 1000
 STATES = {"open": (OPEN, REGRESSED), "regressed": (REGRESSED,), "resolved": (RESOLVED,), "ignored": (IGNORED,)}
-
-_EVENT_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 class Selection:
@@ -162,7 +158,7 @@ def shown_groups(connection: Connection, snapshot: Snapshot, where: Filter) -> F
         assigned = (groups.c.project_id == snapshot.project_id, groups.c.assignee == clip_text(where.assignee))
         tests.append(present(known.codes(connection.scalars(select(groups.c.id).where(*assigned)).all()), len(known)))
     if where.search.strip():
-        tests.append(present(known.root.take(_search(connection, snapshot, where.search)), len(known)))
+        tests.append(present(known.codes(find_groups(connection, snapshot.project_id, where.search)), len(known)))
     return all_of(tests, len(known)).take(known.root)
 
 
@@ -203,16 +199,3 @@ def _passing(snapshot: Snapshot, where: Filter, facet_set: Ints, time_s: Ints) -
     if where.until is not None:
         tests.append(time_s < where.until.timestamp())
     return tests
-
-
-def _search(connection: Connection, snapshot: Snapshot, search: str) -> Ints:
-    if len(search) > MAX_SEARCH:
-        raise Invalid(f"A search can have {MAX_SEARCH:,} characters, and this has {len(search):,}. Use fewer words.")
-    text = search.casefold().strip()
-    if _EVENT_ID.fullmatch(text):
-        its = (facts.c.project_id == snapshot.project_id, facts.c.event_id == canonical_id(text))
-        return snapshot.groups.codes(connection.scalars(select(facts.c.group_id).where(*its)).all())
-    texts, found = snapshot.search_texts, list(range(len(snapshot.groups)))
-    for word in set(text.split()):
-        found = [code for code in found if word in texts[code]]
-    return np.array(found, np.intp)

@@ -82,8 +82,7 @@ class Snapshot:
     facet_sets: int
     installs: int
     rollups: Rollups
-    # These two are shared with later snapshots, so they may name groups that this one lacks.
-    search_texts: Sequence[str]
+    # This is shared with later snapshots, so it may name groups that this one lacks.
     words: Mapping[str, Sequence[int]]  # the groups whose signature has a word
 
     def per_value(self, names: Collection[str], sets: Ints, weights: Ints | None = None) -> dict[str, Ints]:

@@ -101,8 +101,8 @@ def _similar(connection: Connection, snapshot: Snapshot, root_id: int) -> tuple[
     text = connection.execute(select(groups.c.signature_text).where(groups.c.id == root_id)).scalar_one()
     shared = np.zeros(len(known))
     for word in words_of(text):
-        codes = np.array(snapshot.words[word][:])
-        shared[codes[codes < len(known)]] += 1 / np.sqrt(len(codes))
+        codes = np.array(snapshot.words[word][:], np.intp)  # none, if an erasure has changed the signature
+        shared[codes[codes < len(known)]] += 1 / np.sqrt(len(codes) or 1)
     shared[family_of(snapshot, root_id) | (known.state == DELETED)] = 0
     shortlist = known.id.take(np.argsort(-shared, kind="stable")[: min(np.count_nonzero(shared), _SIMILAR_CANDIDATES)])
     query = select(groups.c.id, groups.c.root_id, groups.c.signature_text).where(groups.c.id.in_(shortlist.tolist()))
@@ -128,4 +128,7 @@ def _links(connection: Connection, family: list[int]) -> tuple[Link, ...]:
 def _history(connection: Connection, family: list[int]) -> tuple[Change, ...]:
     query = select(history).where(history.c.group_id.in_(family)).order_by(history.c.id.desc()).limit(MAX_HISTORY)
     rows = connection.execute(query)
-    return tuple(Change(time=row.time, actor=row.actor, action=row.action, detail=row.detail) for row in rows)
+    return tuple(
+        Change(group_id=row.group_id, time=row.time, actor=row.actor, action=row.action, detail=row.detail)
+        for row in rows
+    )

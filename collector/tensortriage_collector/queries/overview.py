@@ -1,5 +1,7 @@
 """Counts across groups: one facet against another, and everything under one filter."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from tensortriage_collector.counting.arrays import Ints, distinct_per, look_up, total_per
@@ -7,22 +9,21 @@ from tensortriage_collector.counting.filters import EVERYTHING, Filter
 from tensortriage_collector.counting.selection import checked_facet, select_facts, select_usage, shown_groups
 from tensortriage_collector.counting.snapshot import UNKNOWN, Facet, Snapshot
 from tensortriage_collector.errors import Invalid
+from tensortriage_collector.queries.axes import shown_values
 from tensortriage_collector.queries.facets import SIDEBAR_FACETS, day_counts, events_per_value, facet_shares
 from tensortriage_collector.queries.listing import Tally
 from tensortriage_collector.store.results import Cell, Matrix, Rate, Summary
 from tensortriage_collector.store.store import Store
 from tensortriage_collector.store.writing.batch import USAGE_FACETS
 
-MAX_AXIS = 30
-
 
 class _Axis:
-    """The commonest values of a facet, by events and then by attempts. All others share one last, hidden place."""
+    """The values of a facet that are shown, by events and then by attempts. All others share one last, hidden place."""
 
-    def __init__(self, facet: Facet, events: Ints, attempts: Ints) -> None:
+    def __init__(self, facet: Facet, events: Ints, attempts: Ints, cells: Iterable[tuple[int, int, int]]) -> None:
         used = [code for code in np.lexsort((-attempts, -events)).tolist() if events[code] or attempts[code]]
         named = [code for code in used if code != UNKNOWN]
-        codes = named[:MAX_AXIS] + [UNKNOWN] * (UNKNOWN in used)
+        codes = shown_values(named, cells) + [UNKNOWN] * (UNKNOWN in used)
         places = np.full(len(facet.values), len(codes), np.uint16)
         places[codes] = np.arange(len(codes))
         self.values = tuple(facet.values[code] for code in codes)
@@ -42,7 +43,10 @@ def matrix(
     used_sets, axes = usage.facet_set.take(used), (rows, columns)
     events_by = events_per_value(snapshot, selection.events_per_set, axes)
     attempts_by = snapshot.per_value(axes, used_sets, _attempts(snapshot, used))
-    down, across = (_Axis(snapshot.facets[name], events_by[name], attempts_by[name]) for name in axes)
+    down, across = (
+        _Axis(snapshot.facets[name], events_by[name], attempts_by[name], _usage_cells(snapshot, used, name, other))
+        for name, other in (axes, axes[::-1])
+    )
     size, cell_of_set = down.size * across.size, down.of_set * across.size + across.of_set
     bins = look_up(cell_of_set, selection.facet_set)
     events, installs = total_per(bins, selection.count, size), distinct_per(bins, selection.install, size)
@@ -92,6 +96,15 @@ def _usage_rows(snapshot: Snapshot, where: Filter, *axes: str) -> Ints:
 
 def _attempts(snapshot: Snapshot, used: Ints) -> Ints:
     return snapshot.usage.succeeded.take(used).astype(np.int64) + snapshot.usage.failed.take(used)
+
+
+def _usage_cells(snapshot: Snapshot, used: Ints, name: str, other: str) -> Iterable[tuple[int, int, int]]:
+    """For each pair of the two facets' values: the code of the first, its failures and its attempts."""
+    sets, width = snapshot.usage.facet_set.take(used), len(snapshot.facets[other].values)
+    first, second = (snapshot.facets[facet].of_set.take(sets).astype(np.int64) for facet in (name, other))
+    pairs, bins = np.unique(first * width + second, return_inverse=True)
+    totals = (total_per(bins, of, len(pairs)) for of in (snapshot.usage.failed.take(used), _attempts(snapshot, used)))
+    return zip((pairs // width).tolist(), *(total.tolist() for total in totals), strict=True)
 
 
 def _rates(snapshot: Snapshot, used: Ints, bins: Ints, size: int) -> list[Rate | None]:

@@ -3,15 +3,16 @@
 import hashlib
 import json
 import sys
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from pydantic import ConfigDict, TypeAdapter
-from sqlalchemy import Connection, and_, select
+from sqlalchemy import Connection, and_, func, select
 
 from tensortriage_collector.store.errors import StoreError
-from tensortriage_collector.store.schema import bodies, parts
+from tensortriage_collector.store.schema import bodies, facts, parts
 from tensortriage_core.event import Event, Frame, Signature
 
 if sys.version_info >= (3, 14):
@@ -33,6 +34,21 @@ _BODIES = (
     .join(_stacks, and_(_stacks.c.project_id == bodies.c.project_id, _stacks.c.number == bodies.c.stack))
     .join(_packages, and_(_packages.c.project_id == bodies.c.project_id, _packages.c.number == bodies.c.packages))
 )
+_OUTLINES = (
+    select(bodies.c.data, _stacks.c.data, bodies.c.number, bodies.c.stack, facts.c.install_key)
+    .join_from(bodies, facts)
+    .join(_stacks, and_(_stacks.c.project_id == bodies.c.project_id, _stacks.c.number == bodies.c.stack))
+)
+_OUTLINES_AT_ONCE = 500
+
+
+class Outline(NamedTuple):
+    """A stored event without its diagnoses and most of its evidence, which take longest to read."""
+
+    event: Event
+    number: int
+    stack: int
+    install_key: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +85,33 @@ def read_events(connection: Connection, project_id: int, numbers: Collection[int
     """The events whose bodies are still stored, by number."""
     rows = connection.execute(_BODIES.where(bodies.c.project_id == project_id, bodies.c.number.in_(numbers)))
     return {number: _decode(body, stack, packages) for number, body, stack, packages in rows}
+
+
+def read_outlines(connection: Connection, project_id: int, group_id: int, latest: int | None) -> Iterator[Outline]:
+    """A group's stored events, oldest first. With `latest`, only that many and the first with each stack."""
+    ours = select(bodies.c.number).join_from(facts, bodies).where(facts.c.group_id == group_id)
+    chosen = list(connection.scalars(ours.order_by(bodies.c.number.desc()).limit(latest)))
+    if len(chosen) == latest:
+        chosen += connection.scalars(ours.with_only_columns(func.min(bodies.c.number)).group_by(bodies.c.stack))
+    numbers = sorted(set(chosen))
+    query = _OUTLINES.where(bodies.c.project_id == project_id).order_by(bodies.c.number)
+    for start in range(0, len(numbers), _OUTLINES_AT_ONCE):
+        rows = connection.execute(query.where(bodies.c.number.in_(numbers[start : start + _OUTLINES_AT_ONCE]))).all()
+        yield from (Outline(_outline(body, frames), *rest) for body, frames, *rest in rows)
+
+
+def _outline(body: bytes, stack: bytes) -> Event:
+    data = _unpack(body)
+    evidence = {name: data["evidence"].get(name) for name in ("hardware", "software", "phase")}
+    event = Event.from_dict(data | {"evidence": evidence, "diagnoses": []})
+    stacks, signature = _read_stack(stack)
+    exceptions = (replace(error, frames=frames) for error, frames in zip(event.exceptions, stacks, strict=False))
+    return replace(event, exceptions=tuple(exceptions), signature=signature)
+
+
+@lru_cache(maxsize=64)
+def _read_stack(stack: bytes) -> tuple[list[tuple[Frame, ...]], Signature | None]:
+    return _STACK.validate_python(_unpack(stack))
 
 
 def _decode(body: bytes, stack: bytes, packages: bytes) -> Event:

@@ -9,7 +9,7 @@ from tensortriage_collector.store.checks import checked_text
 from tensortriage_collector.store.entries import install_key
 from tensortriage_collector.store.projects import revise
 from tensortriage_collector.store.removal import read_facet_sets, remove_bodies, remove_groups, remove_unused_facets
-from tensortriage_collector.store.schema import bodies, facts, groups, projects, samples, usage, varied
+from tensortriage_collector.store.schema import bodies, facts, groups, projects, samples, setup_samples, usage
 from tensortriage_collector.store.triage import ROOT_ID, lock_roots, with_merged
 from tensortriage_core.records import MAX_TEXT
 
@@ -66,9 +66,9 @@ def _replace_samples(connection: Connection, project_id: int, group_id: int) -> 
             table.c.group_id == group_id,
             ~exists().where(facts.c.project_id == project_id, facts.c.number == table.c.number),
         )
-        for table in (varied, samples)
+        for table in (setup_samples, samples)
     }
-    connection.execute(gone[varied])
+    connection.execute(gone[setup_samples])
     causes = set(connection.scalars(gone[samples].returning(samples.c.cause)))
     if not causes:
         return

@@ -4,6 +4,8 @@ from sqlalchemy import Connection, exc, inspect, text
 
 from tensortriage_collector.store.database import Database
 from tensortriage_collector.store.errors import StoreError
+from tensortriage_collector.store.schema import group_words
+from tensortriage_collector.store.search.indexing import index_everything
 from tensortriage_migrations import HEAD
 
 _ADVISORY_LOCK = 0x74656E736F72  # "tensor"
@@ -22,7 +24,10 @@ def migrate(database: Database) -> None:
             connection.execute(text("SET LOCAL lock_timeout = 0"))
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
         if not _is_current(connection):
+            had_words = inspect(connection).has_table(group_words.name)
             _upgrade(connection)
+            if not had_words:
+                index_everything(connection)
 
 
 def _is_current(connection: Connection) -> bool:

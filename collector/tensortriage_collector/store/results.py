@@ -19,6 +19,7 @@ Action = Literal[
     "merged",
     "unmerged",
     "fix",
+    "drafted",
 ]
 
 
@@ -134,6 +135,7 @@ class Change:
     actor: str | None
     action: Action
     detail: str | None  # the release, assignee, note, address or other group's id
+    group_id: int  # whose history it is: the group's own, or that of one merged into it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -192,7 +194,7 @@ class Cell:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Matrix:
-    rows: tuple[str | None, ...]  # commonest first, unknown last
+    rows: tuple[str | None, ...]  # commonest first, then the rarer ones that fail most, unknown last
     columns: tuple[str | None, ...]
     cells: tuple[Cell, ...]  # those with an event or an attempt
     rows_left_out: int

@@ -10,6 +10,7 @@ from tensortriage_collector.store.checks import checked_text, checked_url, is_id
 from tensortriage_collector.store.projects import revise
 from tensortriage_collector.store.results import Action
 from tensortriage_collector.store.schema import groups, history, links, utc_now
+from tensortriage_collector.store.search import indexing
 from tensortriage_core.facets import normalize
 
 MAX_BULK = 1000
@@ -49,7 +50,9 @@ def assign(
 
 def add_note(connection: Connection, project_id: int, group_id: int, actor: str, text: str) -> None:
     text = checked_text(text.replace("\r\n", "\n"), "A note", MAX_NOTE)
-    _record_each(connection, lock_roots(connection, project_id, [group_id]), actor, "noted", text)
+    [root_id] = lock_roots(connection, project_id, [group_id])
+    record(connection, root_id, actor, "noted", text)
+    indexing.add_note(connection, root_id, text)
 
 
 def add_link(

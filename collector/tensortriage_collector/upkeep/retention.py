@@ -19,11 +19,11 @@ from tensortriage_collector.store.removal import (
     remove_groups,
     remove_unused_facets,
 )
-from tensortriage_collector.store.schema import bodies, facts, groups, history, projects, samples, usage, varied
+from tensortriage_collector.store.schema import bodies, facts, groups, history, projects, samples, setup_samples, usage
 from tensortriage_collector.store.store import Store
 
-MAX_VARIED = 10  # for one group
-VARIED_FACETS = ("gpu", "format", "loader", "architecture", "os")
+MAX_SETUP_SAMPLES = 10  # for one group
+SETUP_FACETS = ("gpu", "format", "loader", "architecture", "os")
 TRIMMED_SHARE = 0.95  # of `max_facts`, so that a full project is not trimmed on every run
 
 _DAY_S = 86_400
@@ -41,7 +41,7 @@ _UNPROTECTED = (
         bodies.c.number > bindparam("after"),
         facts.c.number.not_in([groups.c.first_number, groups.c.last_number]),
         ~exists().where(samples.c.group_id == facts.c.group_id, samples.c.number == facts.c.number),
-        ~exists().where(varied.c.group_id == facts.c.group_id, varied.c.number == facts.c.number),
+        ~exists().where(setup_samples.c.group_id == facts.c.group_id, setup_samples.c.number == facts.c.number),
     )
     .order_by(bodies.c.number)
     .limit(STEP)
@@ -110,7 +110,7 @@ class _Sweep:
             with self.store.writing() as connection:
                 revise(connection, self.project_id)
                 due = self._due_bodies(connection, due[0].number - 1, facts_due)  # again, now that it cannot change
-                kept = self._keep_varied(connection, due)
+                kept = self._keep_setup_samples(connection, due)
                 remove_bodies(connection, self.project_id, [row.number for row in due if row.number not in kept])
             self.removed.bodies += len(due) - len(kept)
             after = due[-1].number if due else after
@@ -126,29 +126,31 @@ class _Sweep:
             excess -= row.size
         return due
 
-    def _keep_varied(self, connection: Connection, due: Sequence[Any]) -> set[int]:
+    def _keep_setup_samples(self, connection: Connection, due: Sequence[Any]) -> set[int]:
         """Spare each event that shows a value which none of its group's spared events does."""
-        ours = varied.c.group_id.in_({row.group_id for row in due})
+        ours = setup_samples.c.group_id.in_({row.group_id for row in due})
         first = (facts.c.project_id == groups.c.project_id) & (facts.c.number == groups.c.first_number)
         firsts = (
             select(groups.c.id, facts.c.facet_set)
             .join(facts, first)
             .where(groups.c.id.in_({row.group_id for row in due}))
         )
-        earlier = connection.execute(select(varied.c.group_id, varied.c.facet_set).where(ours)).all()
+        earlier = connection.execute(select(setup_samples.c.group_id, setup_samples.c.facet_set).where(ours)).all()
         spared = [*earlier, *connection.execute(firsts)]
-        sets = read_facet_sets(connection, self.project_id, {row.facet_set for row in (*spared, *due)}, VARIED_FACETS)
+        sets = read_facet_sets(connection, self.project_id, {row.facet_set for row in (*spared, *due)}, SETUP_FACETS)
         shown: defaultdict[int, set[tuple[str, str]]] = defaultdict(set)
         for group_id, facet_set in spared:
             shown[group_id].update(sets[facet_set].items())
         counts, kept = Counter(row.group_id for row in earlier), []
         for row in due:
-            if counts[row.group_id] < MAX_VARIED and not shown[row.group_id].issuperset(sets[row.facet_set].items()):
+            if counts[row.group_id] < MAX_SETUP_SAMPLES and not shown[row.group_id].issuperset(
+                sets[row.facet_set].items()
+            ):
                 shown[row.group_id].update(sets[row.facet_set].items())
                 counts[row.group_id] += 1
                 kept.append({"group_id": row.group_id, "number": row.number, "facet_set": row.facet_set})
         if kept:
-            connection.execute(insert(varied), kept)
+            connection.execute(insert(setup_samples), kept)
         return {row["number"] for row in kept}
 
     def _drop_facts(self, due: int) -> bool:

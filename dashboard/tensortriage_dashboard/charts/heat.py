@@ -4,12 +4,11 @@ from bisect import bisect_right
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from tensortriage_collector.queries.axes import MIN_ATTEMPTS
 from tensortriage_collector.store.results import Cell, Matrix, Rate
 from tensortriage_dashboard.wording import compact, percent
 
 Measure = Literal["rate", "installs", "events"]
-
-MIN_ATTEMPTS = 20  # a rate from fewer is shown, but not coloured
 
 _RATE_BOUNDS = (0.0, 0.02, 0.05, 0.1, 0.25)
 _LEVELS = len(_RATE_BOUNDS)

@@ -22,7 +22,8 @@ from tests.support.stores import Cluster
 
 def test_the_migrations_make_exactly_the_tables(store):
     with store.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        ours = {"include_name": lambda name, *_: not (name or "").startswith("word_index")}
+        assert compare_metadata(MigrationContext.configure(connection, opts=ours), metadata) == []
 
 
 def test_head_names_the_last_migration():

@@ -74,30 +74,11 @@ def test_filters_take_any_spelling_and_unknown(store, project):
     assert found(facets={"vram": ["lots"]}) == found(since=ago(days=-40_000)) == found(until=ago(days=40_000)) == []
 
 
-def test_search_needs_every_word_and_takes_them_literally(store, project):
-    events = [sample_event("ÉCHEC_50%"), sample_event("other", cause="gpu-oom/fragmented"), sample_event("merged")]
-    ids = [stored.group_id for stored in store.add_events(project, events)]
-    with store.writing() as connection:
-        merging.merge(connection, project, ids[1:], "ada")
-    searches = {
-        "échec RUNTIMEerror": ["ÉCHEC_50%"],
-        "50%": ["ÉCHEC_50%"],
-        "o_her": [],
-        "échec other": [],
-        "fragmented": ["other"],
-        "merged": ["other"],
-        events[0].id.upper(): ["ÉCHEC_50%"],
-        "\x00\ud800' OR 1 --": [],
-        " ".join(map(chr, range(0x4E00, 0x4E00 + 499))): [],
-    }
-    assert {text: names(queries.list_groups(store, project, Filter(search=text))) for text in searches} == searches
-
-
 def test_bad_arguments_are_named(store, project):
     for keywords in (
         {"where": Filter(facets={"colour": ["red"]})},
         {"where": Filter(status="closed")},
-        {"where": Filter(search="x" * 1001)},
+        {"where": Filter(search="x" * 200_001)},
         {"sort": "name"},
         {"limit": 0},
         {"cursor": "1_2"},
@@ -259,3 +240,16 @@ def test_a_spike_is_far_above_its_own_usual_hour(store, project):
     with store.writing() as connection:
         triage.ignore(connection, project, [ignored], "ada")
     assert [spike.group.title.split()[-1] for spike in queries.spikes(store, project)] == ["spread", "server"]
+
+
+def test_the_heat_map_shows_a_rare_gpu_that_fails_most(store, project):
+    counts = [UsageCount(phase="load", gpu=f"card {n}", succeeded=1000 - n, failed=n < 30) for n in range(50)]
+    counts += [
+        UsageCount(phase="load", gpu="worst", format="awq", succeeded=5, failed=35),
+        UsageCount(phase="load", gpu="bad", succeeded=90, failed=10),
+        UsageCount(phase="load", gpu="hardly tried", failed=2),
+    ]
+    for number, count in enumerate(counts):
+        store.add_usage(project, UsageReport(id="r", install=f"install {number}", counts=(count,)))
+    found = queries.matrix(store, project)
+    assert (found.rows[30:], found.rows_left_out) == (("worst", "bad"), 21)

@@ -81,7 +81,7 @@ def test_only_so_many_events_are_kept_for_their_variety(store, project):
     events = [sample_event(facets={"gpu": f"card {n}"}, time=NOON) for n in range(30)]
     group = store.add_events(project, events)[0].group_id
     after_days(store, 91)
-    assert len(stored_ids(store, project, group)) == retention.MAX_VARIED + 2
+    assert len(stored_ids(store, project, group)) == retention.MAX_SETUP_SAMPLES + 2
 
 
 def test_the_oldest_bodies_go_until_the_project_fits(store, project):

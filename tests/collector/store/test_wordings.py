@@ -1,13 +1,16 @@
 """The store matches events that hide words as `tensortriage diagnose` does, in new groups and in released ones."""
 
 from dataclasses import replace
+from importlib import import_module
 from itertools import permutations
 
-from sqlalchemy import func, select, text
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from sqlalchemy import func, select
 
 from tensortriage_collector.store.erasure import delete_groups
 from tensortriage_collector.store.projects import create_project
-from tensortriage_collector.store.schema import wordings
+from tensortriage_collector.store.schema import metadata, wordings
 from tensortriage_collector.store.writing import grouping
 from tensortriage_core.signature.groups import group_numbers
 from tests.support.wordings import ONE_BUG, TWO_BUGS, filled, raised
@@ -43,7 +46,8 @@ def test_released_groups_receive_events_that_now_hide_their_words(store, project
     released = groups_of(store, project, [as_released(raised(said.format(word))) for said, word, _ in messages])
     with store.writing() as connection:
         wordings.drop(connection)
-        connection.execute(text("UPDATE alembic_version SET version_num = '0001'"))
+        with Operations.context(MigrationContext.configure(connection, opts={"target_metadata": metadata})):
+            import_module("tensortriage_migrations.versions.0002_wordings").upgrade()
     live = [raised(said.format("<text>"), line) for said, _, line in messages]
     assert groups_of(open_store(), project, live) == released
 

@@ -59,6 +59,7 @@ tokens = Table(
     Column("project_id", ForeignKey("projects.id", ondelete="CASCADE")),  # null for every project
     Column("digest", Text, nullable=False, unique=True),
     Column("hint", Text, nullable=False),
+    Column("maker_id", Integer),  # the user with whom it goes; null if it was made on the command line
     Column("created_at", UtcTime, nullable=False, default=utc_now),
     sqlite_autoincrement=True,
 )

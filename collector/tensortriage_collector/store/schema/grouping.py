@@ -35,7 +35,6 @@ groups = Table(
     Column("title", Text, nullable=False),
     Column("package", Text),
     Column("signature_text", Text, nullable=False),
-    Column("search_text", Text, nullable=False),
     Index(None, "project_id", "created_at"),
     sqlite_autoincrement=True,
 )
@@ -76,12 +75,34 @@ samples = Table(
 )
 
 # Events that retention has spared because each shows the group on another card, format or system.
-varied = Table(
-    "varied",
+setup_samples = Table(
+    "setup_samples",
     metadata,
     group_column(primary_key=True),
     Column("number", BigInteger, primary_key=True, autoincrement=False),
     Column("facet_set", BigInteger, nullable=False),
+)
+
+# The words that an event or a note added to those of its group. Each database's own full-text index over them,
+# `word_index`, is made by the migration alone.
+group_words = Table(
+    "group_words",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    group_column(index=True),
+    Column("install_key", BigInteger),  # null for a note
+    Column("words", Text, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# What tells a second paste of one log from another user's log of the same failure.
+pastes = Table(
+    "pastes",
+    metadata,
+    Column("failure_key", BigInteger, primary_key=True, autoincrement=False),
+    Column("event_id", Text, primary_key=True),
+    group_column(primary_key=True, index=True),
+    Column("traits", JSON, nullable=False),
 )
 
 links = Table(

@@ -11,9 +11,10 @@ from sqlalchemy import Connection, Table, bindparam, insert, select, update
 
 from tensortriage_collector.store.checks import is_id
 from tensortriage_collector.store.codec import digest, pack
+from tensortriage_collector.store.prepared import Prepared
 from tensortriage_collector.store.projects import no_project
 from tensortriage_collector.store.schema import bodies, facet_sets, facet_values, facts, parts, projects, usage, utc_now
-from tensortriage_collector.store.writing.prepared import Prepared
+from tensortriage_collector.store.search.indexing import Indexer
 
 OTHER = "(other)"
 MAX_REMEMBERED = 20_000
@@ -59,10 +60,11 @@ class Remembered:
     keys: dict[str, int] = field(default_factory=dict)
     standings: dict[int, Standing] = field(default_factory=dict)
     merits: dict[tuple[int, str], int] = field(default_factory=dict)
+    indexer: Indexer = field(default_factory=Indexer)
 
     def expire(self, last_number: int, revision: int) -> None:
         if revision != self.revision or last_number < self.last_number:  # a restored database goes back
-            self.revision, self.values_up_to = revision, 0
+            self.revision, self.values_up_to, self.indexer = revision, 0, Indexer()
             for known in self.values, self.releases, self.digests, self.keys, self.standings, self.merits:
                 known.clear()
         for known in self.digests, self.keys, self.standings, self.merits:

@@ -11,10 +11,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 from tensortriage_collector.store.checks import is_url
 from tensortriage_collector.store.codec import short_key
 from tensortriage_collector.store.entries import MAX_COUNT, Entry, Refused, Stored, install_key
+from tensortriage_collector.store.prepared import Prepared
 from tensortriage_collector.store.schema import bodies, facts, groups, links, samples, usage
 from tensortriage_collector.store.writing import grouping
 from tensortriage_collector.store.writing.appending import Appender
-from tensortriage_collector.store.writing.prepared import Prepared
 from tensortriage_core.facets import normalize
 from tensortriage_core.wire import UsageReport
 
@@ -91,6 +91,7 @@ class Batch:
         )
         shared = {"stack": appender.part(encoded.stack), "packages": appender.part(encoded.packages)}
         appender.add(bodies, number, **shared, data=encoded.body)
+        appender.known.indexer.add_event(appender.connection, group_id, event, entry.install_key, shared["stack"])
         self._added[group_id].append((entry.time_s, number, entry.count))
         self._offer_sample(entry, group_id, number)
         if event.issue and is_url(event.issue.url):

@@ -17,7 +17,6 @@ from tensortriage_core.signature import title_for, wording_of
 from tensortriage_core.signature.matching import MAX_COMPARED, Wording, matching_group
 
 MAX_KEYS = 200  # for one group; a sender could otherwise teach it a new key with every event
-MAX_SEARCH_TEXT = 600
 INSTALL_SHARE = 10  # one install may use a tenth of the quota of new groups
 UNNAMED_SHARE = 2  # senders without an install id may be many machines that look alike
 RETRY_S = 60  # an SDK that is told to wait holds back the events of known groups too
@@ -100,10 +99,6 @@ def refuse_over_quota(appender: Appender, entry: Entry, per_hour: int) -> Refuse
 
 
 def create_group(appender: Appender, entry: Entry, number: int) -> int:
-    event = entry.event
-    title = title_for(event)
-    words = [title, event.facets.get("cause", ""), entry.signature.package or "", entry.signature.text]
-    words += [f"{exception.type} {exception.message}" for exception in event.exceptions]
     values = {
         "project_id": appender.project_id,
         "first_seen_s": entry.time_s,
@@ -112,12 +107,9 @@ def create_group(appender: Appender, entry: Entry, number: int) -> int:
         "last_number": number,
         "created_at": appender.now,
         "created_by": entry.install_key if entry.under_quota else None,
-        "title": clip_text(title),
+        "title": clip_text(title_for(entry.event)),
         "package": entry.signature.package,
         "signature_text": clip_text(entry.signature.text),
-        "search_text": clip_text(
-            " ".join(dict.fromkeys(" ".join(words).casefold().split()))[:MAX_SEARCH_TEXT], MAX_SEARCH_TEXT
-        ),
     }
     group_id: int = appender.connection.execute(_NEW_GROUP, values).scalar_one()
     appender.known.standings[group_id] = Standing(group_id)
