@@ -99,7 +99,7 @@ class Settings(BaseSettings):
 
     @cached_property
     def secret(self) -> str:
-        """The key that signs cookies: `secret_key`, or else a random one that is kept in the data folder."""
+        """The key for cookies and addresses: `secret_key`, or else a random one that is kept in the data folder."""
         if self.secret_key:
             return self.secret_key.get_secret_value()
         path = self._made_data_dir() / "secret_key"

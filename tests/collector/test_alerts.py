@@ -136,3 +136,15 @@ with alerts.running(settings.Settings(), None):
     sys.exit("apprise" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("address", [1, 2], ids=["same address", "another address"])
+def test_one_sender_neither_uses_up_the_messages_nor_fills_one(hook, store, project, address):
+    alerter = Alerter(hook.settings(alerts_per_hour=6), store)
+    for number in range(20):
+        store.add_events(project, [sample_event(f"spam{number}", install="loop", count=99)], address_key=1)
+        alerter.send_due(with_spikes=False)
+    assert len(hook.messages) == 3
+    store.add_events(project, [sample_event("real", install="honest")], address_key=address)
+    alerter.send_due(with_spikes=False)
+    assert "Failure real" in hook.messages[3]["message"]

@@ -135,7 +135,7 @@ class _Index:
         self._codes: dict[str, dict[str | None, int]] = {name: {None: 0} for name in FACETS}
         self._values = _Table(["number", "facet", "code"])
         self._sets, self._set_numbers = _Table(list(FACETS)), Column()
-        self._installs, self._member_codes = Codes(), Codes()
+        self._installs, self._addresses, self._member_codes = Codes(), Codes(), Codes()
 
     def __len__(self) -> int:
         return len(self._facts["number"])
@@ -251,10 +251,12 @@ class _Index:
             self._ever_loaded += len(rows)
 
     def _read_new_usage(self, connection: Connection) -> None:
-        for rows in self._new_rows(connection, usage, "facet_set", "install_key", "received_s", "succeeded", "failed"):
-            number, set_numbers, install_keys, time_s, succeeded, failed = _columns(rows, 6)
+        names = "facet_set", "install_key", "received_s", "succeeded", "failed", "address_key"
+        for rows in self._new_rows(connection, usage, *names):
+            known = [(*row[:-1], row[-1] or row[2]) for row in rows]  # with no address, an install stands alone
+            number, set_numbers, install_keys, time_s, succeeded, failed, address_keys = _columns(known, 7)
             facet_set, install = _places(self._set_numbers.values, set_numbers), self._installs.encode(install_keys)[0]
-            coded = {"facet_set": facet_set, "install": install}
+            coded = {"facet_set": facet_set, "install": install, "address": self._addresses.encode(address_keys)[0]}
             self._usage.append({"number": number, "time_s": time_s, "succeeded": succeeded, "failed": failed, **coded})
 
     def _drop_removed(self, connection: Connection, project: _Counters) -> None:

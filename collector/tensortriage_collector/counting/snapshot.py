@@ -36,6 +36,7 @@ class Usage:
     number: Ints
     facet_set: Ints
     install: Ints
+    address: Ints
     time_s: Ints
     succeeded: Ints
     failed: Ints

@@ -1,7 +1,9 @@
 """The one way into the store: analyse with the project's fixes, commit, and say what the sender should know."""
 
 import logging
-from collections.abc import Sequence
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 
@@ -9,9 +11,10 @@ from tensortriage_collector import metrics
 from tensortriage_collector.errors import NotStored
 from tensortriage_collector.fixes.maintainer_fixes import FixCache
 from tensortriage_collector.ingest.keys import Keys
-from tensortriage_collector.ingest.rates import OverQuota, Rates
+from tensortriage_collector.ingest.rates import OverQuota, OverRate, Rates
 from tensortriage_collector.protocols.batch import Batch
-from tensortriage_collector.settings import Settings
+from tensortriage_collector.senders import address_key
+from tensortriage_collector.settings import Settings, SettingsError
 from tensortriage_collector.store import Failed, Outcome, Refused, Store, Stored
 from tensortriage_collector.store.projects import Project
 from tensortriage_core.analysis import analyze
@@ -41,13 +44,14 @@ class Ingest:
         self.fixes = FixCache(store, settings.fixes_dir)
         self.keys = Keys(store)
         self.rates = Rates(settings)
+        self._secret = _lasting_secret(settings)
 
     def add_log(
         self, project: Project, data: bytes | str, *, issue: Issue | None = None, time: datetime | None = None
     ) -> list[Receipt]:
         """Store the failures in a log, the primary one first. A maintainer brings it, so no rate or quota applies."""
         events = read_log(data, issue=issue, time=time, catalogue=self.fixes.catalogue(project))
-        return self._commit(project, events, quota=False)
+        return self._commit(project, events, None)
 
     def add_batch(self, project: Project, batch: Batch, address: str) -> list[Receipt]:
         """Store what a client at `address` sent. An event over the quota has no receipt; if all are, this raises."""
@@ -57,20 +61,38 @@ class Ingest:
         installs = [sent.install for sent in (*batch.events, batch.usage) if sent]
         if not installs:
             return []
-        self.rates.admit(project.id, address, installs)
+        with self._noting_refusal(project):
+            self.rates.admit(project.id, address, installs)
+        key = address_key(self._secret, project.id, address)
         if batch.usage:
-            self._store.add_usage(project.id, batch.usage)
+            self._store.add_usage(project.id, batch.usage, key)
         catalogue = self.fixes.catalogue(project)
-        return self._commit(project, [_analysed(event, catalogue) for event in batch.events], quota=True)
+        return self._commit(project, [_analysed(event, catalogue) for event in batch.events], key)
+
+    def check_client(self, project: Project, address: str) -> None:
+        """Refuse a client that is over its rate, before any work is done on its request."""
+        with self._noting_refusal(project):
+            self.rates.check_client(address, project.id)
 
     def reply(self, project: Project, receipt: Receipt) -> Reply:
         fix = self.fixes.reply_fix(project, receipt.group_id, receipt.event)
         return Reply(id=receipt.event.id, fix=fix, fixed_in=receipt.fixed_in)
 
-    def _commit(self, project: Project, analysed: Sequence[Event | Failed], *, quota: bool) -> list[Receipt]:
-        """If an event trips a bug of ours, the others are stored before this raises. Sent again, they count once."""
+    @contextmanager
+    def _noting_refusal(self, project: Project) -> Iterator[None]:
+        try:
+            yield
+        except OverRate:
+            self._store.note_over_rate(project.id)
+            raise
+
+    def _commit(self, project: Project, analysed: Sequence[Event | Failed], key: int | None) -> list[Receipt]:
+        """If an event trips a bug of ours, the others are stored before this raises. Sent again, they count once.
+
+        `key` is that of the sender's address, or None for a maintainer's log.
+        """
         events = [event for event in analysed if isinstance(event, Event)]
-        results = self._store.add_events(project.id, events, quota=quota) if events else []
+        results = self._store.add_events(project.id, events, quota=key is not None, address_key=key) if events else []
         outcomes = [*results, *(event for event in analysed if isinstance(event, Failed))]
         for outcome in outcomes:
             _count(outcome)
@@ -84,6 +106,14 @@ class Ingest:
         if not receipts and results and isinstance(refused := results[0], Refused):
             raise OverQuota(refused.reason, refused.retry_after_s)
         return receipts
+
+
+def _lasting_secret(settings: Settings) -> str:
+    try:
+        return settings.secret
+    except (OSError, SettingsError) as error:  # an ingest-only server may have nowhere to write
+        log.warning("Each start will count addresses anew, unless TENSORTRIAGE_SECRET_KEY is set: %s", error)
+        return secrets.token_hex()
 
 
 def _analysed(event: Event, catalogue: Catalogue) -> Event | Failed:

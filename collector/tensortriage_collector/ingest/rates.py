@@ -1,6 +1,5 @@
 """Rates of events by install, client address and project. Each collector process counts for itself."""
 
-import ipaddress
 import math
 import threading
 import time
@@ -8,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 
 from tensortriage_collector.errors import Refusal
+from tensortriage_collector.senders import network_of
 from tensortriage_collector.settings import Settings
 
 MAX_SENDERS = 20_000  # remembered by each rate; the one that has been quiet longest is forgotten first
@@ -57,21 +57,21 @@ class Rates:
 
     def check_client(self, address: str, project_id: int) -> None:
         """Refuse a client that is over its rate, before any work is done on its request."""
-        client = client_of(address)
+        client = network_of(address)
         self._admit([(self._work, client, 0), (self._clients, (project_id, client), 0)])
 
     def charge_work(self, address: str, cpu_s: float, *, malformed: bool) -> None:
         """Count work as events, so that a client gains nothing by sending few requests that are costly."""
         if events := int(cpu_s / CPU_S_PER_EVENT) + malformed:
             with self._lock:
-                self._work.charge(client_of(address), events, self._clock())
+                self._work.charge(network_of(address), events, self._clock())
 
     def admit(self, project_id: int, address: str, installs: Sequence[str | None]) -> None:
         """Take a request's events, given by their installs, or none. A batch may overdraw, and is paid back."""
         charges: list[tuple[_Rate, Hashable, int]] = [
             (self._installs, hash((project_id, install)), 1) for install in installs if install
         ]
-        client = project_id, client_of(address)  # one address may run the hosts of several projects
+        client = project_id, network_of(address)  # one address may run the hosts of several projects
         charges += [(self._clients, client, len(installs)), (self._projects, project_id, len(installs))]
         self._admit(charges)
 
@@ -84,11 +84,3 @@ class Rates:
                 rate.check(sender, now)
             for rate, sender, events in charges:
                 rate.charge(sender, events, now)
-
-
-def client_of(address: str) -> Hashable:
-    """An IPv6 subscriber has a whole /64 to pick addresses from."""
-    if ":" not in address:
-        return address
-    parsed = ipaddress.IPv6Address(address)
-    return str(parsed.ipv4_mapped) if parsed.ipv4_mapped else parsed.packed[:8]

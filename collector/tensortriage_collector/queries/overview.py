@@ -12,6 +12,7 @@ from tensortriage_collector.errors import Invalid
 from tensortriage_collector.queries.axes import shown_values
 from tensortriage_collector.queries.facets import SIDEBAR_FACETS, day_counts, events_per_value, facet_shares
 from tensortriage_collector.queries.listing import Tally
+from tensortriage_collector.queries.rates import bounded_rate
 from tensortriage_collector.store.results import Cell, Matrix, Rate, Summary
 from tensortriage_collector.store.store import Store
 from tensortriage_collector.store.writing.batch import USAGE_FACETS
@@ -108,13 +109,15 @@ def _usage_cells(snapshot: Snapshot, used: Ints, name: str, other: str) -> Itera
 
 
 def _rates(snapshot: Snapshot, used: Ints, bins: Ints, size: int) -> list[Rate | None]:
-    failed = total_per(bins, snapshot.usage.failed.take(used), size).tolist()
-    attempts = total_per(bins, _attempts(snapshot, used), size).tolist()
-    installs = distinct_per(bins, snapshot.usage.install.take(used), size).tolist()
-    return [
-        Rate(failed=failed[at], attempts=attempts[at], installs=installs[at]) if attempts[at] else None
-        for at in range(size)
-    ]
+    usage = snapshot.usage
+    pairs, first, of_row = np.unique(
+        bins.astype(np.int64) << 32 | usage.install.take(used), return_index=True, return_inverse=True
+    )
+    failed, attempts = (
+        total_per(of_row, of, len(pairs)) for of in (usage.failed.take(used), _attempts(snapshot, used))
+    )
+    installs = np.column_stack([usage.address.take(used).take(first).astype(np.int64), failed, attempts])
+    return [bounded_rate(rows.tolist()) for rows in np.split(installs, np.searchsorted(pairs >> 32, range(1, size)))]
 
 
 def _overall_rate(snapshot: Snapshot, used: Ints) -> Rate | None:

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, fields
 
+from tensortriage_collector.senders import UNNAMED, Sender
 from tensortriage_collector.store.codec import Encoded, encode, short_key
 from tensortriage_core.event import Event, Signature
 
@@ -49,22 +50,23 @@ class Entry:
     time_s: int
     count: int
     merit: int
-    under_quota: bool
+    sender: Sender | None  # None for what a maintainer brought, to which no quota applies
 
 
-def entry_for(event: Event, *, under_quota: bool) -> Entry:
+def entry_for(event: Event, *, under_quota: bool, address_key: int | None = None) -> Entry:
     if event.signature is None or not event.signature.keys:
         raise ValueError("The event has no signature.")
     time_s = int(min(max(event.time.timestamp(), 0), time.time()))
+    counted = _counted_install(event)
     return Entry(
         event=event,
         signature=event.signature,
         encoded=encode(event),
-        install_key=_counted_install(event),
+        install_key=counted,
         time_s=time_s,
         count=min(max(event.count, 1), MAX_COUNT),
         merit=_merit(event, time_s),
-        under_quota=under_quota,
+        sender=Sender(address_key, counted if event.install else UNNAMED) if under_quota else None,
     )
 
 

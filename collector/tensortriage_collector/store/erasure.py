@@ -9,7 +9,16 @@ from tensortriage_collector.store.checks import checked_text
 from tensortriage_collector.store.entries import install_key
 from tensortriage_collector.store.projects import revise
 from tensortriage_collector.store.removal import read_facet_sets, remove_bodies, remove_groups, remove_unused_facets
-from tensortriage_collector.store.schema import bodies, facts, groups, projects, samples, setup_samples, usage
+from tensortriage_collector.store.schema import (
+    bodies,
+    facet_values,
+    facts,
+    groups,
+    projects,
+    samples,
+    setup_samples,
+    usage,
+)
 from tensortriage_collector.store.triage import ROOT_ID, lock_roots, with_merged
 from tensortriage_core.records import MAX_TEXT
 
@@ -29,6 +38,10 @@ def erase_install(connection: Connection, project_id: int, install: str) -> int:
     its = (facts.c.project_id == project_id, facts.c.install_key == key)
     rows = connection.execute(select(facts.c.number, facts.c.group_id, facts.c["count"]).where(*its)).all()
     reports = connection.execute(delete(usage).where(usage.c.project_id == project_id, usage.c.install_key == key))
+    brought = facet_values.c.project_id == project_id, facet_values.c.install_key == key
+    connection.execute(update(facet_values).where(*brought).values(install_key=None, address_key=None))
+    made = groups.c.project_id == project_id, groups.c.created_by == key
+    connection.execute(update(groups).where(*made).values(created_by=None, address_key=None))
     if not rows and not reports.rowcount:
         return 0
     remove_bodies(connection, project_id, [row.number for row in rows])
@@ -51,7 +64,7 @@ def _recount(connection: Connection, group_id: int, erased_events: int) -> None:
     remaining = select(facts.c.time_s, facts.c.number).where(facts.c.group_id == group_id).limit(1)
     first = connection.execute(remaining.order_by(facts.c.time_s, facts.c.number)).first()
     last = connection.execute(remaining.order_by(facts.c.time_s.desc(), facts.c.number.desc())).first()
-    values: dict[str, object] = {"events": groups.c.events - erased_events, "created_by": None}
+    values: dict[str, object] = {"events": groups.c.events - erased_events}
     if first and last:
         values |= {"first_seen_s": first[0], "first_number": first[1], "last_seen_s": last[0], "last_number": last[1]}
     elif not connection.scalar(select(groups.c.expired_events).where(groups.c.id == group_id)):

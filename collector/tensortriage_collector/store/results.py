@@ -180,6 +180,7 @@ class Rate:
     failed: int
     attempts: int
     installs: int
+    left_out: int = 0  # attempts beyond the weight that one install or address may have
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

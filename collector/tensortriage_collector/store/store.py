@@ -1,11 +1,15 @@
 """The store: one database, migrated and ready."""
 
+import threading
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 
+from tensortriage_collector.errors import NotFound
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store.database import Database
 from tensortriage_collector.store.entries import Outcome
@@ -28,17 +32,33 @@ class Store(Database):
             self.close()
             raise
         self._writer = Writer(self, settings)
+        self._noting = threading.Lock()
+        self._over_rate: Counter[int] = Counter()
 
-    def add_events(self, project_id: int, events: Sequence[Event], *, quota: bool = True) -> list[Outcome]:
+    def add_events(
+        self, project_id: int, events: Sequence[Event], *, quota: bool = True, address_key: int | None = None
+    ) -> list[Outcome]:
         """Store analysed events, and return one outcome for each once they are on disk.
 
         `quota=False` is for what a maintainer pastes or imports, which may make any number of groups.
         """
-        return self._writer.add_events(project_id, events, quota=quota)
+        return self._writer.add_events(project_id, events, quota=quota, address_key=address_key)
 
-    def add_usage(self, project_id: int, report: UsageReport) -> bool:
+    def add_usage(self, project_id: int, report: UsageReport, address_key: int | None = None) -> bool:
         """Store an install's totals. False if this report was already stored."""
-        return self._writer.add_usage(project_id, report)
+        return self._writer.add_usage(project_id, report, address_key)
+
+    def note_over_rate(self, project_id: int) -> None:
+        """Count a refused request in memory, so that a flood of them writes nothing."""
+        with self._noting:
+            self._over_rate[project_id] += 1
+
+    def save_over_rate(self) -> None:
+        with self._noting:
+            noted, self._over_rate = self._over_rate, Counter()
+        for project_id, count in noted.items():
+            with suppress(NotFound):
+                self._writer.add_drops(project_id, {"rate": count})
 
     def ping(self) -> None:
         """Raise `StoreUnavailable` unless the database answers."""

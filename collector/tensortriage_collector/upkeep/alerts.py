@@ -1,25 +1,28 @@
 """Tells the operator's destinations of new groups, regressions and spikes.
 
 A thread reads them from the database, so ingest never waits for a destination. What one look finds goes out as one
-message, and what is held back by the hourly limit goes out with the next.
+message, and what is held back by the hourly limit, or by its sender's share of that, goes out with the next.
 """
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from sqlalchemy import Connection, delete, exists, func, insert, select
+from sqlalchemy import Connection, delete, exists, insert, select
 
+from tensortriage_collector.senders import Sender, used_up
 from tensortriage_collector.settings import ENV_PREFIX, Settings, SettingsError
 from tensortriage_collector.store import Store
 from tensortriage_collector.store.locks import lock_table
 from tensortriage_collector.store.projects import list_projects
-from tensortriage_collector.store.schema import alerts, groups, links, projects, utc_now
+from tensortriage_collector.store.removal import chunks
+from tensortriage_collector.store.schema import alerts, facts, groups, links, projects, utc_now
 from tensortriage_core.records import clip_text
 from tensortriage_core.render import plain
 
@@ -34,6 +37,7 @@ SPIKE_SILENCE = timedelta(hours=24)
 MAX_LISTED = 10
 MAX_TITLE = 160
 
+T = TypeVar("T")
 Kind = Literal["regression", "spike", "new"]
 _LABELS: dict[Kind, str] = {"regression": "Regression", "spike": "Spike", "new": "New group"}
 
@@ -105,16 +109,18 @@ class Alerter:
 
     def _due(self, connection: Connection, spikes: list[Alert]) -> list[Alert]:
         now = utc_now()
-        sent = select(func.count(alerts.c.claimed_at.distinct())).where(alerts.c.claimed_at > now - timedelta(hours=1))
-        if connection.execute(sent).scalar_one() >= self._settings.alerts_per_hour:
+        sent = connection.execute(select(alerts).where(alerts.c.claimed_at > now - timedelta(hours=1))).all()
+        free = self._settings.alerts_per_hour - len({row.claimed_at for row in sent})
+        if free <= 0:
             return []
         told = select(alerts.c.group_id).where(alerts.c.kind == "spike", alerts.c.claimed_at > now - SPIKE_SILENCE)
         silent = set(connection.scalars(told))
-        return [
+        due = [
             *_untold(connection, "regression", now),
             *(alert for alert in spikes if alert.group_id not in silent),
             *_untold(connection, "new", now),
         ]
+        return _shared_fairly(connection, due, sent, free) if due else []
 
     def _spikes(self) -> Iterator[Alert]:
         from tensortriage_collector.queries import spikes  # brings numpy
@@ -167,6 +173,42 @@ def _untold(connection: Connection, kind: Kind, now: datetime) -> list[Alert]:
     if kind == "new":  # a tracker's old issues are no news
         query = query.where(~exists().where(links.c.group_id == groups.c.id, links.c.imported))
     return [Alert(kind, *row) for row in connection.execute(query)]
+
+
+def _shared_fairly(connection: Connection, due: list[Alert], sent: Sequence[Any], free: int) -> list[Alert]:
+    """Nothing, unless some sender has part of its share of messages left. Then all, each sender's first ones first."""
+    senders = _senders(connection, {(alert.group_id, alert.kind) for alert in (*due, *sent)})
+    messages = {(row.claimed_at, sender) for row in sent if (sender := senders.get((row.group_id, row.kind)))}
+    by_install = Counter(sender for _, sender in messages)
+    by_address = Counter(key for _, key in {(at, sender.address_key) for at, sender in messages} if key is not None)
+
+    def has_share(sender: Sender | None) -> bool:
+        if sender is None or sender.address_key is None:
+            return True
+        return not used_up(free, by_address=by_address[sender.address_key], by_install=by_install[sender])
+
+    of_due = [senders.get((alert.group_id, alert.kind)) for alert in due]
+    if not any(map(has_share, set(of_due))):
+        return []
+    by_turn = _in_turns(list(zip(due, of_due, strict=True)), lambda pair: pair[1])
+    return [alert for alert, _ in _in_turns(by_turn, lambda pair: pair[1] and pair[1].address_key)]
+
+
+def _senders(connection: Connection, told: set[tuple[int, Kind]]) -> dict[tuple[int, Kind], Sender]:
+    """A new group is news of its first sender, and anything else of its latest."""
+    latest = (facts.c.project_id == groups.c.project_id) & (facts.c.number == groups.c.last_number)
+    query = select(*groups.c["id", "address_key", "created_by"], *facts.c["address_key", "install_key"])
+    senders: dict[tuple[int, Kind], Sender] = {}
+    for chunk in chunks({group_id for group_id, _ in told}):
+        for group_id, *keys in connection.execute(query.outerjoin(facts, latest).where(groups.c.id.in_(chunk))):
+            senders |= {(group_id, kind): Sender(*keys[:2] if kind == "new" else keys[2:]) for kind in _LABELS}
+    return senders
+
+
+def _in_turns(items: list[T], holder: Callable[[T], Hashable]) -> list[T]:
+    """Every holder's first item, then every holder's second, and so on."""
+    turns: defaultdict[Hashable, Iterator[int]] = defaultdict(count)
+    return sorted(items, key=lambda item: next(turns[holder(item)]))
 
 
 def _heading(alert: Alert) -> str:

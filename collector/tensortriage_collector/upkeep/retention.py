@@ -1,48 +1,40 @@
-"""Drops old bodies, then older facts, in short transactions that ingest can slip between."""
+"""Drops what is too old, then what is over a limit, in short transactions that ingest can slip between."""
 
+import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, Select, Table, bindparam, delete, exists, func, insert, select, update
 
 from tensortriage_collector.errors import NotFound
 from tensortriage_collector.settings import Settings
+from tensortriage_collector.store.drops import record_drops
 from tensortriage_collector.store.projects import list_projects, revise
 from tensortriage_collector.store.removal import (
     STEP,
+    chunks,
     read_facet_sets,
     remove_bodies,
     remove_groups,
     remove_unused_facets,
 )
-from tensortriage_collector.store.schema import bodies, facts, groups, history, projects, samples, setup_samples, usage
+from tensortriage_collector.store.schema import bodies, facts, groups, projects, samples, setup_samples, usage
 from tensortriage_collector.store.store import Store
+from tensortriage_collector.upkeep import eviction
 
 MAX_SETUP_SAMPLES = 10  # for one group
 SETUP_FACETS = ("gpu", "format", "loader", "architecture", "os")
-TRIMMED_SHARE = 0.95  # of `max_facts`, so that a full project is not trimmed on every run
+TRIMMED_SHARE = 0.95  # of a limit, so that a full project is not trimmed on every run
 
 _DAY_S = 86_400
 _UNPROTECTED = (
-    select(
-        facts.c.number,
-        facts.c.group_id,
-        facts.c.facet_set,
-        facts.c.received_s,
-        func.length(bodies.c.data).label("size"),
-    )
+    select(*facts.c["number", "group_id", "facet_set", "received_s"])
     .select_from(bodies.join(facts).join(groups))
-    .where(
-        bodies.c.project_id == bindparam("project"),
-        bodies.c.number > bindparam("after"),
-        facts.c.number.not_in([groups.c.first_number, groups.c.last_number]),
-        ~exists().where(samples.c.group_id == facts.c.group_id, samples.c.number == facts.c.number),
-        ~exists().where(setup_samples.c.group_id == facts.c.group_id, setup_samples.c.number == facts.c.number),
-    )
+    .where(bodies.c.project_id == bindparam("project"), ~eviction.SHOWS_ITS_GROUP)
     .order_by(bodies.c.number)
     .limit(STEP)
 )
@@ -66,6 +58,11 @@ def run_retention(store: Store, settings: Settings, now_s: float | None = None) 
     return removed
 
 
+def is_over_size(store: Store, settings: Settings) -> bool:
+    with store.reading() as connection:
+        return (connection.scalar(select(func.max(projects.c.stored_bytes))) or 0) > settings.retention_mib * 2**20
+
+
 @dataclass(frozen=True, slots=True)
 class _Sweep:
     store: Store
@@ -78,7 +75,10 @@ class _Sweep:
         with self.store.reading() as connection:
             facts_due, usage_due = self._last_due(connection, facts), self._last_due(connection, usage)
         self._drop_bodies(facts_due)
-        changed = [self._drop_facts(facts_due), self._drop_usage(usage_due), self._drop_groups()]
+        changed = [self._drop_facts(facts_due), self._drop_usage(usage_due)]
+        changed += [self._evict_groups(), self._evict_facts(), self._evict_usage()]
+        while self._evict_bodies():  # a shared stack goes only with its last body, so one round may free too little
+            pass
         if any(changed):
             with self.store.writing() as connection:
                 revise(connection, self.project_id)
@@ -88,17 +88,13 @@ class _Sweep:
         return connection.scalar(select(projects.c[name]).where(projects.c.id == self.project_id)) or 0
 
     def _last_due(self, connection: Connection, table: Table) -> int:
-        """The last row that is too old or one too many. Rows expire a whole day at a time."""
+        """The last row that is too old. Rows expire a whole day at a time."""
         after = self._project(connection, "expired_number") if table is facts else 0
         numbers = select(table.c.number).where(table.c.project_id == self.project_id, table.c.number > after).limit(1)
         newest_first = numbers.order_by(table.c.number.desc())
         cutoff_s = (int(self.now_s) // _DAY_S - self.settings.facts_retention_days) * _DAY_S
         young = connection.scalar(numbers.where(table.c.received_s >= cutoff_s).order_by(table.c.number))
-        due = connection.scalar(newest_first if young is None else newest_first.where(table.c.number < young)) or after
-        limit = self.settings.max_facts
-        if self._project(connection, "last_number") - after > limit and connection.scalar(newest_first.offset(limit)):
-            due = max(due, connection.scalar(newest_first.offset(int(limit * TRIMMED_SHARE))) or 0)
-        return due
+        return connection.scalar(newest_first if young is None else newest_first.where(table.c.number < young)) or after
 
     def _drop_bodies(self, facts_due: int) -> None:
         after = 0
@@ -116,14 +112,12 @@ class _Sweep:
             after = due[-1].number if due else after
 
     def _due_bodies(self, connection: Connection, after: int, facts_due: int) -> list[Any]:
-        excess = self._project(connection, "stored_bytes") - self.settings.retention_mib * 2**20
         cutoff_s = self.now_s - self.settings.retention_days * _DAY_S
         due = []
-        for row in connection.execute(_UNPROTECTED, {"project": self.project_id, "after": after}).all():
-            if excess <= 0 and row.received_s >= cutoff_s and row.number > facts_due:
+        for row in connection.execute(_UNPROTECTED.where(bodies.c.number > after), {"project": self.project_id}).all():
+            if row.received_s >= cutoff_s and row.number > facts_due:
                 break
             due.append(row)
-            excess -= row.size
         return due
 
     def _keep_setup_samples(self, connection: Connection, due: Sequence[Any]) -> set[int]:
@@ -167,12 +161,14 @@ class _Sweep:
                 rows = connection.execute(
                     delete(facts).where(*chosen).returning(facts.c.group_id, facts.c["count"])
                 ).all()
-                self._count_expired(connection, rows, end)
+                self._count_expired(connection, rows)
+                behind = (projects.c.id == self.project_id, projects.c.expired_number < end)
+                connection.execute(update(projects).where(*behind).values(expired_number=end))
             self.removed.facts += len(rows)
             after = end
         return True
 
-    def _count_expired(self, connection: Connection, rows: Sequence[Any], up_to: int) -> None:
+    def _count_expired(self, connection: Connection, rows: Sequence[Any]) -> None:
         totals: Counter[int] = Counter()
         for group_id, count in rows:
             totals[group_id] += count
@@ -180,8 +176,6 @@ class _Sweep:
         if totals:
             more = more.values(expired_events=groups.c.expired_events + bindparam("added"))
             connection.execute(more, [{"group": group_id, "added": added} for group_id, added in totals.items()])
-        behind = (projects.c.id == self.project_id, projects.c.expired_number < up_to)
-        connection.execute(update(projects).where(*behind).values(expired_number=up_to))
 
     def _drop_usage(self, due: int) -> bool:
         after = 0
@@ -196,24 +190,92 @@ class _Sweep:
         later = select(table.c.number).where(table.c.project_id == self.project_id, table.c.number > after)
         return min(connection.scalar(later.order_by(table.c.number).offset(STEP).limit(1)) or due, due)
 
-    def _drop_groups(self) -> bool:
-        """Past `max_groups`, those silent for longest go, unless a maintainer has touched them."""
-        ours = groups.c.project_id == self.project_id
-        total = select(func.count()).where(ours)
-        untouched = select(groups.c.id).where(
-            ours, groups.c.root_id.is_(None), ~exists().where(history.c.group_id == groups.c.id)
-        )
-        before = self.removed.groups
+    def _evict_groups(self) -> bool:
         with self.store.reading() as connection:
-            excess = connection.execute(total).scalar_one() - self.settings.max_groups
-        while excess > 0:
+            excess = _excess(self._count(connection, groups), self.settings.max_groups)
+            chosen = eviction.to_evict(connection, eviction.held_groups(self.project_id), excess)
+        for chunk in chunks(chosen):
             with self.store.writing() as connection:
                 revise(connection, self.project_id)
-                excess = max(connection.execute(total).scalar_one() - self.settings.max_groups, 0)
-                silent = connection.scalars(
-                    untouched.order_by(groups.c.last_seen_s, groups.c.id).limit(min(excess, STEP))
-                ).all()
-                remove_groups(connection, self.project_id, silent)
-            self.removed.groups += len(silent)
-            excess = excess - len(silent) if silent else 0
-        return self.removed.groups > before
+                still = eviction.held_groups(self.project_id).where(groups.c.id.in_(chunk))
+                untouched = connection.scalars(still).all()
+                remove_groups(connection, self.project_id, untouched)
+                record_drops(connection, self.project_id, {"groups": len(untouched)})
+            self.removed.groups += len(untouched)
+        return bool(chosen)
+
+    def _evict_facts(self) -> bool:
+        def excess(connection: Connection) -> int:
+            return _excess(self._count(connection, facts), self.settings.max_facts)
+
+        chosen = self._events_to_evict(eviction.held_facts(self.project_id), excess)
+        for chunk in chunks(chosen):
+            with self.store.writing() as connection:
+                self._remove_whole_bodies(connection, chunk)
+                removal = delete(facts).where(facts.c.project_id == self.project_id, facts.c.number.in_(chunk))
+                rows = connection.execute(removal.returning(facts.c.group_id, facts.c["count"])).all()
+                self._count_expired(connection, rows)
+                self._note_gaps(connection)
+                record_drops(connection, self.project_id, {"facts": len(rows)})
+            self.removed.facts += len(rows)
+        return bool(chosen)
+
+    def _evict_usage(self) -> bool:
+        with self.store.reading() as connection:
+            excess = _excess(self._count(connection, usage), self.settings.max_facts)
+            chosen = eviction.to_evict(connection, eviction.held_usage(self.project_id), excess)
+        for chunk in chunks(chosen):
+            with self.store.writing() as connection:
+                revise(connection, self.project_id)
+                removal = delete(usage).where(usage.c.project_id == self.project_id, usage.c.number.in_(chunk))
+                record_drops(connection, self.project_id, {"usage": connection.execute(removal).rowcount})
+                self._note_gaps(connection)
+        return bool(chosen)
+
+    def _evict_bodies(self) -> bool:
+        def excess(connection: Connection) -> int:
+            return _excess(self._project(connection, "stored_bytes"), self.settings.retention_mib * 2**20)
+
+        chosen = self._events_to_evict(eviction.held_bodies(self.project_id), excess)
+        for chunk in chunks(chosen):
+            with self.store.writing() as connection:
+                record_drops(connection, self.project_id, {"bodies": self._remove_whole_bodies(connection, chunk)})
+        return bool(chosen)
+
+    def _events_to_evict(self, holdings: Select[Any], excess: Callable[[Connection], int]) -> list[int]:
+        """Events that turn out to show their group on another setup are marked, and then the choice is made again."""
+        with self.store.reading() as connection:
+            chosen = eviction.to_evict(connection, holdings, excess(connection))
+        marked: set[int] = set()
+        for chunk in chunks(chosen):
+            with self.store.writing() as connection:
+                revise(connection, self.project_id)
+                plain = connection.execute(_UNPROTECTED.where(bodies.c.number.in_(chunk)), {"project": self.project_id})
+                marked |= self._keep_setup_samples(connection, plain.all())
+        if not marked:
+            return chosen
+        with self.store.reading() as connection:
+            return eviction.to_evict(connection, holdings, excess(connection))
+
+    def _remove_whole_bodies(self, connection: Connection, numbers: list[int]) -> int:
+        """Remove bodies even if they show their group, so that others can take their place. Returns how many."""
+        revise(connection, self.project_id)
+        owners = select(facts.c.group_id).where(facts.c.project_id == self.project_id, facts.c.number.in_(numbers))
+        for table in samples, setup_samples:
+            connection.execute(delete(table).where(table.c.group_id.in_(owners), table.c.number.in_(numbers)))
+        stored = select(func.count()).where(bodies.c.project_id == self.project_id, bodies.c.number.in_(numbers))
+        count: int = connection.execute(stored).scalar_one()
+        remove_bodies(connection, self.project_id, numbers)
+        self.removed.bodies += count
+        return count
+
+    def _count(self, connection: Connection, table: Table) -> int:
+        return connection.scalar(select(func.count()).where(table.c.project_id == self.project_id)) or 0
+
+    def _note_gaps(self, connection: Connection) -> None:
+        ours = projects.c.id == self.project_id
+        connection.execute(update(projects).where(ours).values(erasures=projects.c.erasures + 1))
+
+
+def _excess(held: int, limit: int) -> int:
+    return held - math.ceil(limit * TRIMMED_SHARE) if held > limit else 0

@@ -34,7 +34,7 @@ def take(ingest: Ingest, request: Request, signal: Signal | None) -> Response:
     if signal is None:
         return _response(request, ExportLogsServiceResponse())  # an empty answer is the same for every signal
     address = request.remote_addr or ""
-    ingest.rates.check_client(address, project.id)
+    ingest.check_client(project, address)
     records = json_records if request.mimetype == JSON else protobuf_records
     with decoded(request, lambda data: read_records(records(data, signal) if data else ())) as batch:
         receipts = ingest.add_batch(project, batch, address)

@@ -20,9 +20,10 @@ _UNWANTED = "3600:transaction;span;session;log_item;trace_metric;profile;profile
 
 def take(ingest: Ingest, request: Request, project_id: int, *, enveloped: bool) -> Response:
     keys, address = _request_keys(request), request.remote_addr or ""
-    ingest.rates.check_client(address, project_id)
     if keys or not enveloped:
-        ingest.keys.project(_only(keys), project_id)  # refuses a wrong key before any work is done on the body
+        ingest.check_client(ingest.keys.project(_only(keys), project_id), address)
+    else:
+        ingest.rates.check_client(address, project_id)
     with decoded(request, read_envelope if enveloped else read_bare_event) as batch:
         project = ingest.keys.project(_only(keys.union(_DSN_KEY.findall(batch.dsn))), project_id)
         receipts = ingest.add_batch(project, batch, address)

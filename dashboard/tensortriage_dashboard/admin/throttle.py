@@ -9,7 +9,7 @@ from limits.strategies import FixedWindowRateLimiter
 from werkzeug.exceptions import TooManyRequests
 
 from tensortriage_collector.accounts.users import user_name
-from tensortriage_collector.ingest.rates import client_of
+from tensortriage_collector.senders import network_of
 
 _WINDOW_MINUTES = 15
 _BY_CLIENT = RateLimitItemPerMinute(30, _WINDOW_MINUTES, "client")
@@ -23,7 +23,7 @@ class Throttle:
 
     def admit(self, address: str, name: str) -> None:
         """Count an attempt before its password is checked, so that parallel guesses gain nothing."""
-        client, name = str(client_of(address)), user_name(name) or ""
+        client, name = network_of(address), user_name(name) or ""
         for limit, *key in (_BY_CLIENT, client), (_BY_CLIENT_AND_NAME, client, name), (_BY_NAME, name):
             if not self._limiter.hit(limit, *key):
                 wait_s = max(math.ceil(self._limiter.get_window_stats(limit, *key).reset_time - time.time()), 1)
@@ -31,4 +31,4 @@ class Throttle:
                 raise TooManyRequests(problem, retry_after=wait_s)
 
     def forgive(self, address: str, name: str) -> None:
-        self._limiter.clear(_BY_CLIENT_AND_NAME, str(client_of(address)), user_name(name) or "")
+        self._limiter.clear(_BY_CLIENT_AND_NAME, network_of(address), user_name(name) or "")

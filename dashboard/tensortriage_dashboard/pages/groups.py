@@ -8,6 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from tensortriage_collector import queries
 from tensortriage_collector.accounts import users
+from tensortriage_collector.store.drops import recent_drops
 from tensortriage_dashboard.access import requires
 from tensortriage_dashboard.arguments import read_filters, read_sort
 from tensortriage_dashboard.charts.trend import daily_plot
@@ -31,9 +32,9 @@ def groups(project_id: int) -> ResponseReturnValue:
     if not page.groups and not queries.stats(store, project_id).groups:
         return render_template("first_event.html")
     with store.reading() as db:
-        everyone = users.list_users(db)
+        everyone, drops = users.list_users(db), recent_drops(db, project_id)
     counts = queries.facet_counts(store, project_id, where)
-    return render_template("groups.html", page=page, counts=counts, where=where, sort=sort, users=everyone)
+    return render_template("groups.html", page=page, counts=counts, where=where, sort=sort, users=everyone, drops=drops)
 
 
 @requires("viewer")

@@ -180,7 +180,9 @@ class Model:
                 records = own.get(row.id, [])
                 assert (row.events, row.expired_events) == (events(records), events(records) - events(live(records)))
                 if times := [record.event.time.timestamp() for record in live(records)]:
-                    assert (row.first_seen_s, row.last_seen_s) == (min(times), max(times))
+                    ever = [record.event.time.timestamp() for record in records]  # a limit may take any fact
+                    assert row.first_seen_s in {time for time in ever if time <= min(times)}
+                    assert row.last_seen_s in {time for time in ever if time >= max(times)}
             sizes = [connection.scalar(select(func.sum(func.length(table.c.data)))) or 0 for table in (bodies, parts)]
             assert connection.scalar(select(projects.c.stored_bytes)) == sum(sizes)
             used = {part for row in connection.execute(select(bodies.c["stack", "packages"])) for part in row}

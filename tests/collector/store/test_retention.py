@@ -73,7 +73,7 @@ def test_facts_past_the_limit_go_oldest_first(store, project, history):
     group, events = history
     assert after_days(store, 0, max_facts=40) == Removed()
     after_days(store, 0, max_facts=20)
-    assert stored_ids(store, project, group) == [event.id for event in (events[0], events[7], *events[21:])]
+    assert stored_ids(store, project, group) == [event.id for event in (events[0], events[7], events[21], *events[24:])]
     assert after_days(store, 0, max_facts=20) == Removed()
 
 
@@ -91,7 +91,7 @@ def test_the_oldest_bodies_go_until_the_project_fits(store, project):
     group = store.add_events(project, events)[0].group_id
     removed = after_days(store, 0, retention_mib=1)
     with store.reading() as connection:
-        assert 2**20 - 3000 < connection.scalar(select(projects.c.stored_bytes)) <= 2**20
+        assert 0.94 < connection.scalar(select(projects.c.stored_bytes)) / 2**20 <= 0.95
     assert removed.bodies > 1000
     assert stored_ids(store, project, group) == [event.id for event in (events[0], *events[removed.bodies + 1 :])]
     assert queries.stats(store, project).events == 1700

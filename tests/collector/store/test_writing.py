@@ -163,7 +163,7 @@ def test_new_groups_have_an_hourly_quota(open_store, project):
 
 def test_values_past_the_limit_count_as_other_until_room_is_freed(open_store, project):
     one, two = open_store(max_facet_values=3), open_store(max_facet_values=3)
-    spam = [add((one, two)[n % 2], project, "spam", facets={"gpu": f"card {n}"}) for n in range(6)]
+    spam = [add((one, two)[n % 2], project, "spam", install=str(n), facets={"gpu": f"card {n}"}) for n in range(6)]
     gpus = queries.facet_counts(one, project).facets["gpu"]
     assert {share.value: share.events for share in gpus} == {"card 0": 1, "card 1": 1, "card 2": 1, "(other)": 3}
     with two.writing() as connection:

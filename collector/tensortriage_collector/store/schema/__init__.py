@@ -10,7 +10,16 @@ from tensortriage_collector.store.schema.admin import (
     users,
 )
 from tensortriage_collector.store.schema.base import UtcTime, metadata, project_column, projects, utc_now
-from tensortriage_collector.store.schema.events import bodies, facet_sets, facet_values, facts, parts, usage
+from tensortriage_collector.store.schema.events import (
+    bodies,
+    drops,
+    facet_sets,
+    facet_values,
+    facts,
+    parts,
+    probes,
+    usage,
+)
 from tensortriage_collector.store.schema.grouping import (
     group_column,
     group_keys,
@@ -28,6 +37,7 @@ __all__ = [
     "UtcTime",
     "alerts",
     "bodies",
+    "drops",
     "facet_sets",
     "facet_values",
     "facts",
@@ -42,6 +52,7 @@ __all__ = [
     "metadata",
     "parts",
     "pastes",
+    "probes",
     "project_column",
     "project_keys",
     "projects",

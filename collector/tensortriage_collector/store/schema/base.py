@@ -40,6 +40,11 @@ def project_column(*, primary_key: bool = False) -> Column[int]:
     return Column("project_id", ForeignKey("projects.id", ondelete="CASCADE"), primary_key=primary_key, nullable=False)
 
 
+def address_column() -> Column[int]:
+    """The `senders.address_key` of a row. Null for a maintainer's logs, and for rows from before it was kept."""
+    return Column("address_key", BigInteger)
+
+
 projects = Table(
     "projects",
     metadata,
@@ -53,7 +58,7 @@ projects = Table(
     Column("last_number", BigInteger, nullable=False, default=0),
     Column("expired_number", BigInteger, nullable=False, default=0),  # up to here, only facts with a body remain
     Column("revision", BigInteger, nullable=False, default=0),  # rises with every change that is not an append
-    Column("erasures", BigInteger, nullable=False, default=0),  # rises when an install is erased
+    Column("erasures", BigInteger, nullable=False, default=0),  # rises when rows other than the oldest go
     Column("stored_bytes", BigInteger, nullable=False, default=0),  # of bodies and parts
     sqlite_autoincrement=True,
 )

@@ -12,7 +12,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from tensortriage_collector.store.schema.base import UtcTime, metadata, project_column
+from tensortriage_collector.store.schema.base import UtcTime, address_column, metadata, project_column
 from tensortriage_collector.store.schema.grouping import group_column
 
 
@@ -27,6 +27,8 @@ facet_values = Table(
     Column("name", Text, nullable=False),
     Column("value", Text, nullable=False),
     Column("created_at", UtcTime, nullable=False),  # orders releases whose names are not versions
+    address_column(),  # this and the next: who brought the value, and has it counted against their share
+    Column("install_key", BigInteger),
     UniqueConstraint("project_id", "name", "value"),
     sqlite_with_rowid=False,
 )
@@ -52,6 +54,7 @@ facts = Table(
     Column("time_s", BigInteger, nullable=False),
     Column("received_s", BigInteger, nullable=False),
     Column("count", Integer, nullable=False),
+    address_column(),
     UniqueConstraint("event_id", "project_id"),
     sqlite_with_rowid=False,
 )
@@ -88,6 +91,19 @@ usage = Table(
     Column("received_s", BigInteger, nullable=False),
     Column("succeeded", Integer, nullable=False),
     Column("failed", Integer, nullable=False),
+    address_column(),
     Index(None, "report_key"),
     sqlite_with_rowid=False,
 )
+
+drops = Table(
+    "drops",
+    metadata,
+    project_column(primary_key=True),
+    Column("day", Integer, primary_key=True, autoincrement=False),  # since 1970
+    Column("reason", Text, primary_key=True),
+    Column("dropped", BigInteger, nullable=False),
+)
+
+# Written and emptied again, to learn whether the database takes writes.
+probes = Table("probes", metadata, Column("data", LargeBinary, nullable=False))

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Index, Integer, Table, Text
 
-from tensortriage_collector.store.schema.base import UtcTime, metadata, project_column, utc_now
+from tensortriage_collector.store.schema.base import UtcTime, address_column, metadata, project_column, utc_now
 
 
 def group_column(*, primary_key: bool = False, index: bool = False) -> Column[int]:
@@ -32,6 +32,7 @@ groups = Table(
     Column("last_number", BigInteger, nullable=False),
     Column("created_at", UtcTime, nullable=False),
     Column("created_by", BigInteger),  # an install key, for the hourly quota
+    address_column(),
     Column("title", Text, nullable=False),
     Column("package", Text),
     Column("signature_text", Text, nullable=False),

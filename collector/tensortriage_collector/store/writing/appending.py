@@ -1,7 +1,7 @@
 """Gives numbers to a project's new rows, and finds the numbers of the values, sets and parts it already holds."""
 
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,8 +9,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, insert, select, update
 
+from tensortriage_collector.senders import UNNAMED, Sender, used_up
 from tensortriage_collector.store.checks import is_id
 from tensortriage_collector.store.codec import digest, pack
+from tensortriage_collector.store.drops import Reason, record_drops
 from tensortriage_collector.store.prepared import Prepared
 from tensortriage_collector.store.projects import no_project
 from tensortriage_collector.store.schema import bodies, facet_sets, facet_values, facts, parts, projects, usage, utc_now
@@ -55,6 +57,9 @@ class Remembered:
     last_number: int = 0
     values: defaultdict[str, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))
     values_up_to: int = 0
+    brought: Counter[tuple[str, Sender | int]] = field(
+        default_factory=Counter
+    )  # values, by facet and sender or address
     releases: dict[str, datetime] = field(default_factory=dict)
     digests: dict[tuple[Table, bytes], int] = field(default_factory=dict)
     keys: dict[str, int] = field(default_factory=dict)
@@ -65,7 +70,7 @@ class Remembered:
     def expire(self, last_number: int, revision: int) -> None:
         if revision != self.revision or last_number < self.last_number:  # a restored database goes back
             self.revision, self.values_up_to, self.indexer = revision, 0, Indexer()
-            for known in self.values, self.releases, self.digests, self.keys, self.standings, self.merits:
+            for known in self.values, self.brought, self.releases, self.digests, self.keys, self.standings, self.merits:
                 known.clear()
         for known in self.digests, self.keys, self.standings, self.merits:
             if len(known) > MAX_REMEMBERED:
@@ -83,6 +88,7 @@ class Appender:
         known.expire(last_number, revision)
         self.connection, self.project_id, self.known = connection, project_id, known
         self.now = utc_now()
+        self.dropped: Counter[Reason] = Counter()
         self._max_values = max_values
         self._first = self._last = int(last_number)
         self._rows: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
@@ -98,9 +104,10 @@ class Appender:
         key = digest(data)
         return self._find(parts, key) or self._create(parts, key, data=pack(data))
 
-    def facet_set(self, facets: Mapping[str, str]) -> int:
+    def facet_set(self, facets: Mapping[str, str], sender: Sender | None) -> int:
         values = self.known.values
-        members = pack_members([values[name].get(value) or self._value(name, value) for name, value in facets.items()])
+        numbers = [values[name].get(value) or self._value(name, value, sender) for name, value in facets.items()]
+        members = pack_members(numbers)
         key = digest(members)
         return self._find(facet_sets, key) or self._create(facet_sets, key, members=members)
 
@@ -115,6 +122,8 @@ class Appender:
         if self._last > self._first:
             added = sum(len(row["data"]) for table in (parts, bodies) for row in self._rows[table])
             _ADVANCE.run(self.connection, [{"project": self.project_id, "number": self._last, "added_bytes": added}])
+        if self.dropped:
+            record_drops(self.connection, self.project_id, self.dropped)
         self.known.last_number = self._last
         if self.known.values_up_to == self._first:
             self.known.values_up_to = self._last
@@ -132,28 +141,45 @@ class Appender:
         self.add(table, number, digest=key, **values)
         return number
 
-    def _value(self, name: str, value: str) -> int:
+    def _value(self, name: str, value: str, sender: Sender | None) -> int:
         self._read_new_values()
         values = self.known.values[name]
-        if value not in values and self._max_values is not None and len(values) >= self._max_values:
-            value = OTHER
+        if value not in values and not self._has_room(name, sender):
+            self.dropped["facet_values"] += 1
+            value, sender = OTHER, None
         if value not in values:
             row = {"number": self.next_number(), "name": name, "value": value, "created_at": self.now}
+            row |= sender._asdict() if sender else {}
             self.connection.execute(insert(facet_values), {"project_id": self.project_id, **row})
-            self._remember(self._last, name, value, self.now)
+            self._remember(row)
         return values[value]
+
+    def _has_room(self, name: str, sender: Sender | None) -> bool:
+        if self._max_values is None:
+            return True
+        free, brought = self._max_values - len(self.known.values[name]), self.known.brought
+        if sender is None:
+            return free > 0
+        by_address = 0 if sender.address_key is None else brought[name, sender.address_key]
+        named = sender.install_key != UNNAMED
+        return not used_up(free, by_address=by_address, by_install=brought[name, sender], named=named)
 
     def _read_new_values(self) -> None:
         if self.known.values_up_to < self._first:
             after = {"project": self.project_id, "after": self.known.values_up_to}
             for row in self.connection.execute(_NEW_VALUES, after):
-                self._remember(row.number, row.name, row.value, row.created_at)
+                self._remember(row._asdict())
             self.known.values_up_to = self._first
 
-    def _remember(self, number: int, name: str, value: str, created_at: datetime) -> None:
-        self.known.values[name][value] = number
+    def _remember(self, row: Mapping[str, Any]) -> None:
+        name, value = row["name"], row["value"]
+        self.known.values[name][value] = row["number"]
+        if row.get("install_key") is not None:
+            self.known.brought[name, Sender(row["address_key"], row["install_key"])] += 1
+        if row.get("address_key") is not None:
+            self.known.brought[name, row["address_key"]] += 1
         if name == "release":
-            self.known.releases[value] = created_at
+            self.known.releases[value] = row["created_at"]
 
 
 def pack_members(numbers: list[int]) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Executable, Table, bindparam, case, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
+from tensortriage_collector.senders import Sender
 from tensortriage_collector.store.checks import is_url
 from tensortriage_collector.store.codec import short_key
 from tensortriage_collector.store.entries import MAX_COUNT, Entry, Refused, Stored, install_key
@@ -55,8 +56,8 @@ class Batch:
         appender, event_id = self._appender, entry.event.id
         duplicate = event_id in self._seen
         known_id = self._seen[event_id] if duplicate else grouping.find_group(appender, entry)
-        limited = known_id is None and entry.under_quota
-        if limited and self._quota and (refused := grouping.refuse_over_quota(appender, entry, self._quota)):
+        if known_id is None and self._quota and (refused := grouping.refuse_over_quota(appender, entry, self._quota)):
+            appender.dropped["new_groups"] += 1
             return refused
         group_id = self._seen[event_id] if duplicate else self._append(entry, known_id)
         standing = grouping.standing_of(appender, group_id)
@@ -83,8 +84,9 @@ class Batch:
             number,
             event_id=event.id,
             group_id=group_id,
-            facet_set=appender.facet_set(event.facets),
+            facet_set=appender.facet_set(event.facets, entry.sender),
             install_key=entry.install_key,
+            address_key=entry.sender.address_key if entry.sender else None,
             time_s=entry.time_s,
             received_s=int(appender.now.timestamp()),
             count=entry.count,
@@ -110,12 +112,13 @@ class Batch:
         connection.execute(_upserts(connection.dialect.name)[table], row)
 
 
-def write_usage(appender: Appender, report: UsageReport) -> bool:
+def write_usage(appender: Appender, report: UsageReport, address_key: int | None) -> bool:
     """False if the project already has this report."""
     key = short_key(f"{report.install} {report.id}")
     seen = select(usage.c.number).where(usage.c.report_key == key, usage.c.project_id == appender.project_id)
     if appender.connection.execute(seen).first():
         return False
+    sender = Sender(address_key, install_key(report.install))
     for count in report.counts:
         named = {name: normalize(name, value) for name in USAGE_FACETS if (value := getattr(count, name))}
         succeeded, failed = (min(max(times, 0), MAX_COUNT) for times in (count.succeeded, count.failed))
@@ -124,8 +127,8 @@ def write_usage(appender: Appender, report: UsageReport) -> bool:
                 usage,
                 appender.next_number(),
                 report_key=key,
-                facet_set=appender.facet_set({name: value for name, value in named.items() if value}),
-                install_key=install_key(report.install),
+                facet_set=appender.facet_set({name: value for name, value in named.items() if value}, sender),
+                **sender._asdict(),
                 received_s=int(appender.now.timestamp()),
                 succeeded=succeeded,
                 failed=failed,

@@ -1,11 +1,11 @@
 """Finds or makes an event's group, and notices when a resolved group returns."""
 
-import math
 from dataclasses import asdict, fields
 from datetime import timedelta
 
 from sqlalchemy import bindparam, func, insert, select, true, update
 
+from tensortriage_collector.senders import used_up
 from tensortriage_collector.store.entries import Entry, Refused
 from tensortriage_collector.store.projects import revise
 from tensortriage_collector.store.releases import holds_fix
@@ -17,8 +17,6 @@ from tensortriage_core.signature import title_for, wording_of
 from tensortriage_core.signature.matching import MAX_COMPARED, Wording, matching_group
 
 MAX_KEYS = 200  # for one group; a sender could otherwise teach it a new key with every event
-INSTALL_SHARE = 10  # one install may use a tenth of the quota of new groups
-UNNAMED_SHARE = 2  # senders without an install id may be many machines that look alike
 RETRY_S = 60  # an SDK that is told to wait holds back the events of known groups too
 
 _HOUR = timedelta(hours=1)
@@ -32,7 +30,12 @@ _KEY = select(group_keys.c.group_id).where(
     group_keys.c.project_id == bindparam("project"), group_keys.c.key == bindparam("key")
 )
 _KEY_COUNT = select(func.count()).where(group_keys.c.group_id == bindparam("group"))
-_RECENT = select(func.count(), func.count().filter(groups.c.created_by == bindparam("install"))).where(
+_AT_ADDRESS = groups.c.address_key.is_not_distinct_from(bindparam("address_key"))
+_RECENT = select(
+    func.count(),
+    func.count().filter(groups.c.address_key == bindparam("address_key")),
+    func.count().filter(_AT_ADDRESS, groups.c.created_by == bindparam("install_key")),
+).where(
     groups.c.project_id == bindparam("project"),
     groups.c.created_at > bindparam("since"),
     groups.c.created_by.is_not(None),
@@ -86,15 +89,15 @@ def teach_keys(appender: Appender, entry: Entry, group_id: int, number: int) -> 
 
 
 def refuse_over_quota(appender: Appender, entry: Entry, per_hour: int) -> Refused | None:
-    asked = {"project": appender.project_id, "since": appender.now - _HOUR, "install": entry.install_key}
-    total, own = appender.connection.execute(_RECENT, asked).one()
-    share = math.ceil(per_hour / (INSTALL_SHARE if entry.event.install else UNNAMED_SHARE))
-    if total >= per_hour:
-        reason = f"This project has reached its limit of {per_hour} new groups an hour."
-    elif own >= share:
-        reason = f"This install has reached its limit of {share} new groups an hour."
-    else:
+    if entry.sender is None:
         return None
+    asked = {"project": appender.project_id, "since": appender.now - _HOUR, **entry.sender._asdict()}
+    total, by_address, by_install = appender.connection.execute(_RECENT, asked).one()
+    scope = used_up(per_hour - total, by_address=by_address, by_install=by_install, named=bool(entry.event.install))
+    if scope is None:
+        return None
+    limit = "its limit" if scope == "project" else "its share of the project's limit"
+    reason = f"This {scope} has reached {limit} of {per_hour:,} new groups an hour."
     return Refused(event_id=entry.event.id, reason=reason, retry_after_s=RETRY_S)
 
 
@@ -106,7 +109,8 @@ def create_group(appender: Appender, entry: Entry, number: int) -> int:
         "first_number": number,
         "last_number": number,
         "created_at": appender.now,
-        "created_by": entry.install_key if entry.under_quota else None,
+        "created_by": entry.sender.install_key if entry.sender else None,
+        "address_key": entry.sender.address_key if entry.sender else None,
         "title": clip_text(title_for(entry.event)),
         "package": entry.signature.package,
         "signature_text": clip_text(entry.signature.text),

@@ -2,13 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tensortriage_collector.errors import NotFound
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store.database import BUSY, LOCK_TIMEOUT_S, Database
+from tensortriage_collector.store.drops import Reason
 from tensortriage_collector.store.entries import Entry, Failed, Outcome, entry_for
 from tensortriage_collector.store.errors import StoreUnavailable
 from tensortriage_collector.store.writing.appending import Appender, Remembered
@@ -45,8 +46,10 @@ class Writer:
         self._waiting: list[_Request] = []
         self._busy = False
 
-    def add_events(self, project_id: int, events: Sequence[Event], *, quota: bool) -> list[Outcome]:
-        requests = [self._request(project_id, event, quota) for event in events]
+    def add_events(
+        self, project_id: int, events: Sequence[Event], *, quota: bool, address_key: int | None
+    ) -> list[Outcome]:
+        requests = [self._request(project_id, event, quota, address_key) for event in events]
         queued = [request for request in requests if isinstance(request, _Request)]
         with self._turn:
             self._waiting += queued
@@ -58,13 +61,17 @@ class Writer:
                 raise type(outcome)(*outcome.args)  # a copy, as other threads raise it too
         return [outcome for outcome in outcomes if isinstance(outcome, Outcome)]
 
-    def add_usage(self, project_id: int, report: UsageReport) -> bool:
+    def add_usage(self, project_id: int, report: UsageReport, address_key: int | None) -> bool:
         with self._appender(project_id) as appender:
-            return write_usage(appender, report)
+            return write_usage(appender, report, address_key)
 
-    def _request(self, project_id: int, event: Event, quota: bool) -> _Request | Failed:
+    def add_drops(self, project_id: int, counts: Mapping[Reason, int]) -> None:
+        with self._appender(project_id) as appender:
+            appender.dropped.update(counts)
+
+    def _request(self, project_id: int, event: Event, quota: bool, address_key: int | None) -> _Request | Failed:
         try:
-            return _Request(project_id, entry_for(event, under_quota=quota))
+            return _Request(project_id, entry_for(event, under_quota=quota, address_key=address_key))
         except Exception:
             logger.exception("Event %r cannot be encoded", event.id)
             return Failed(event_id=event.id)
