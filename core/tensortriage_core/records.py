@@ -90,7 +90,7 @@ def dump(value: Any) -> Any:
 
 def load(kind: type[R], data: object) -> R | None:
     """Build a record from untrusted JSON, or None if that is no object or lacks a required field."""
-    record: R | None = _record_loader(kind)(data)  # type: ignore[arg-type]
+    record: R | None = _loader(kind)(data)
     return record
 
 

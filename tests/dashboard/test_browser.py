@@ -12,9 +12,9 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from tensortriage_collector.accounts import logins, users
-from tensortriage_collector.ingest.log_uploads import MAX_WHOLE_BYTES
 from tensortriage_core.facets import FACETS
 from tensortriage_core.logs import read_log
+from tensortriage_dashboard.pages.pasting import MAX_FIELD_BYTES
 from tests.support.evidence import FULL_EVIDENCE
 from tests.support.paths import FOUNDING_LOGS
 
@@ -184,7 +184,7 @@ def test_an_empty_project_shows_its_first_event_by_itself(open_page, report):
 def test_a_paste_too_long_for_a_form_goes_as_a_file(open_page):
     page = open_page()
     page.keyboard.press("p")
-    text = ("." * 3999 + "\n") * (MAX_WHOLE_BYTES // 4000 + 1) + log("gptq-cuda-oom")
+    text = ("." * 3999 + "\n") * (MAX_FIELD_BYTES // 4000 + 1) + log("gptq-cuda-oom")
     page.get_by_label("Log", exact=True).evaluate("(area, text) => { area.hidden = true; area.value = text; }", text)
     press(page, "Diagnose")
     expect(page.locator(".result")).to_contain_text("When memory ran out")

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from tensortriage_collector import queries
-from tensortriage_collector.ingest.log_uploads import MAX_WHOLE_BYTES
 from tensortriage_core.event import Diagnosis, ExceptionInfo, Frame, Issue, Signature
 from tensortriage_core.evidence import Change, Environment, Evidence, Unmet
 from tensortriage_core.facets import FACETS
 from tensortriage_core.wire import UsageCount, UsageReport
+from tensortriage_dashboard.pages.pasting import MAX_FIELD_BYTES
 from tests.support.events import sample_event
 from tests.support.evidence import FULL_EVIDENCE, MARKUP, forged
 from tests.support.paths import FOUNDING_LOGS
@@ -183,7 +183,7 @@ def test_a_log_may_be_larger_than_other_forms(site):
 
 
 def test_text_too_long_for_a_form_is_asked_for_as_a_file(site):
-    response = site.paste(text="x" * (MAX_WHOLE_BYTES + 1), file=(io.BytesIO(), ""))
+    response = site.paste(text="x" * (MAX_FIELD_BYTES + 1), file=(io.BytesIO(), ""))
     assert (response.status_code, "as a file" in response.text) == (413, True)
 
 

@@ -13,7 +13,7 @@ import click
 from tensortriage.settings import home_folder
 from tensortriage_core.event import Event
 from tensortriage_core.fixes import Catalogue, FixError, builtin_catalogue, load_catalogue
-from tensortriage_core.logs import MAX_LOG_BYTES, LogTooLarge, NotText, read_log
+from tensortriage_core.logs import LogTooLarge, NotText, log_texts, read_log
 from tensortriage_core.render import as_text, plain
 from tensortriage_core.signature import title_for
 from tensortriage_core.signature.groups import group_numbers
@@ -70,7 +70,7 @@ def _read(file: str, catalogue: Catalogue) -> _Reading:
         click.echo("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).", err=True)
     try:
         with click.open_file(file, "rb") as stream:
-            return _Reading(file, read_log(stream.read(MAX_LOG_BYTES + 1), catalogue=catalogue))
+            return _Reading(file, read_log(log_texts(stream), catalogue=catalogue))
     except OSError as error:
         advice = " Name the logs in it, as in FOLDER/*.log." if Path(file).is_dir() else ""
         return _Reading(file, refusal=f"This file cannot be read: {error.strerror}.{advice}")

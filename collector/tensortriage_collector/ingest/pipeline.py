@@ -20,7 +20,7 @@ from tensortriage_collector.store.projects import Project
 from tensortriage_core.analysis import analyze
 from tensortriage_core.event import Event, Issue
 from tensortriage_core.fixes import Catalogue
-from tensortriage_core.logs import read_log
+from tensortriage_core.logs import LogSource, read_log
 from tensortriage_core.wire import Reply
 
 MAX_AGE = timedelta(days=30)
@@ -47,7 +47,7 @@ class Ingest:
         self._secret = _lasting_secret(settings)
 
     def add_log(
-        self, project: Project, data: bytes | str, *, issue: Issue | None = None, time: datetime | None = None
+        self, project: Project, data: LogSource, *, issue: Issue | None = None, time: datetime | None = None
     ) -> list[Receipt]:
         """Store the failures in a log, the primary one first. A maintainer brings it, so no rate or quota applies."""
         events = read_log(data, issue=issue, time=time, catalogue=self.fixes.catalogue(project))

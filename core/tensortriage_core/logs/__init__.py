@@ -2,11 +2,22 @@
 
 from tensortriage_core.logs.reader import (
     MAX_LOG_BYTES,
+    LogSource,
     LogTooLarge,
     NotText,
+    log_texts,
     read_exceptions,
     read_log,
     read_native_lines,
 )
 
-__all__ = ["MAX_LOG_BYTES", "LogTooLarge", "NotText", "read_exceptions", "read_log", "read_native_lines"]
+__all__ = [
+    "MAX_LOG_BYTES",
+    "LogSource",
+    "LogTooLarge",
+    "NotText",
+    "log_texts",
+    "read_exceptions",
+    "read_log",
+    "read_native_lines",
+]

@@ -7,10 +7,6 @@ import re
 from tensortriage_core.logs.redrawn import redraw
 from tensortriage_core.logs.wrapping import restore_lines
 
-_ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1251", "cp1250", "cp850", "cp866", "gb18030", "cp932", "cp949", "cp950"),
-]
 _MAX_ESCAPE_DEPTH = 3
 
 _LINE_END = re.compile(r"\r\r*\n?")
@@ -38,14 +34,6 @@ _LINKED_PATH = re.compile(r"\[([^\[\]\n]{0,300}(?:\.py|ipython-input)[^\[\]\n]{0
 _CURLED_PATH = re.compile(r"""File [“'«„]([^"“”\n]{1,500}?)[”'»“](?=, line )""")
 _BOLD_DUNDER = re.compile(r"\*\*(\w{2,30})\*\*(?=\.py|\s*$|\()", re.MULTILINE)
 _ADJACENT_LINES = re.compile(r"\n(?<=[^\n]\n)[^\n]")
-
-
-def decode(data: bytes) -> str:
-    from charset_normalizer import from_bytes  # The agent reads text, and must do so when this is broken.
-
-    # Progress bars and boxes look like mojibake to the library: no score rules a reading out, and valid UTF-8 wins.
-    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
-    return str(max(readings, key=lambda reading: "utf_8" in reading.could_be_from_charset))
 
 
 def clean(text: str) -> str:

@@ -32,17 +32,27 @@ class Standing(IntEnum):
     HARMLESS = 7
 
 
+Ranked = list[tuple[Standing, Failure]]
+
+
 def find_failures(log: Log) -> list[Failure]:
     """The log's distinct failures, the primary one first."""
+    return [failure for _, failure in fold(rank(log, range(len(log.lines))))]
+
+
+def rank(log: Log, starts: range) -> Ranked:
+    """The failures that start in these lines, the likeliest first."""
     distinct: dict[object, tuple[Standing, Failure]] = {}
     for failure in sorted(_every_failure(log), key=lambda failure: failure.start):
+        if failure.start not in starts:
+            continue
         root, lead = failure.root, _lead(log, failure)
         key = (root.type, _words(root.message), root.frames, len(failure.exceptions), _NOT_WORDS.sub("", lead))
         if key not in distinct:
             failure.is_relayed = _shows(RELAYED, failure, lead)
             distinct[key] = (_standing(failure, lead), failure)
     ranked = sorted(distinct.values(), key=lambda pair: pair[0])[:_MAX_COMPARED]
-    return _fold(_with_title_first(log, ranked))
+    return _with_title_first(log, ranked)
 
 
 def _every_failure(log: Log) -> list[Failure]:
@@ -104,8 +114,10 @@ def _standing_of_death(death: ExceptionInfo) -> Standing:
     return Standing.BARE if death.message == "Aborted" else Standing.TRACEBACK
 
 
-def _fold(ranked: list[tuple[Standing, Failure]]) -> list[Failure]:
+def fold(ranked: Ranked) -> Ranked:
+    """The primary failure and those that stand beside it, each as the copy that tells most."""
     kept: list[Failure] = []
+    standings: list[Standing] = []
     for standing, failure in ranked:
         same = next((index for index, other in enumerate(kept) if _is_same(other, failure)), None)
         if same is not None:
@@ -113,7 +125,8 @@ def _fold(ranked: list[tuple[Standing, Failure]]) -> list[Failure]:
                 kept[same] = failure
         elif not kept or (len(kept) < MAX_EVENTS and _stands_alone(failure, standing)):
             kept.append(failure)
-    return kept
+            standings.append(standing)
+    return list(zip(standings, kept, strict=True))
 
 
 def _stands_alone(failure: Failure, standing: Standing) -> bool:

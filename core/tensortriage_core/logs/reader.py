@@ -1,24 +1,30 @@
 """Turns a log into events."""
 
 import hashlib
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
+from io import BytesIO
+from typing import IO, AnyStr
 
 from tensortriage_core.analysis import analyze
+from tensortriage_core.decoding import BLOCK_BYTES, blocks_of, decode
 from tensortriage_core.event import Event, ExceptionInfo, Issue
 from tensortriage_core.evidence import Evidence, Memory
 from tensortriage_core.fixes import Catalogue
-from tensortriage_core.logs.cleaning import decode
 from tensortriage_core.logs.deaths import death_evidence
 from tensortriage_core.logs.facts import facts_at, read_facts
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log
 from tensortriage_core.logs.ranking import find_failures
+from tensortriage_core.logs.sections import Survey
 from tensortriage_core.logs.surroundings import native_lines_in, progress_in, warnings_in
 from tensortriage_core.out_of_memory import read_allocator
 
 MAX_LOG_BYTES = 50_000_000
+
+LogSource = bytes | str | Iterator[str]  # the last as `log_texts` gives it
 
 _LINES_BEFORE = 400  # in which a native line is taken to be about the failure
 _LINES_AFTER = 60
@@ -38,21 +44,19 @@ class NotText(ValueError):
 
 
 def read_log(
-    data: bytes | str, *, issue: Issue | None = None, time: datetime | None = None, catalogue: Catalogue | None = None
+    source: LogSource, *, issue: Issue | None = None, time: datetime | None = None, catalogue: Catalogue | None = None
 ) -> list[Event]:
     """The analysed events of a log, the primary failure first. The same log or issue always gives the same ids."""
-    if len(data) > MAX_LOG_BYTES:
-        raise LogTooLarge
-    log = Log(decode(data) if isinstance(data, bytes) else data)
-    failures = find_failures(log)
-    if not failures:
-        if log.has_null_bytes:
+    survey = Survey(_texts(source))
+    if not survey.failures:
+        if survey.has_null_bytes:
             raise NotText
         return []
-    facts = read_facts(log.text)
-    origin = _digest([issue.url] if issue else log.lines)
+    facts = read_facts(survey.ends)
+    origin = _digest([issue.url]) if issue else survey.digest
     events = []
-    for index, failure in enumerate(failures):
+    for index, failure in enumerate(survey.failures):
+        log, failures = survey.place_of(failure)
         native_lines = _native_lines(log, failure, failures)
         event = Event(
             id=_digest([origin, str(index)]),
@@ -67,6 +71,16 @@ def read_log(
     return events
 
 
+def log_texts(stream: IO[bytes]) -> Iterator[str]:
+    """A file's text in pieces, for `read_log`. Where its size can be told, one that is too large is refused at once."""
+    if stream.seekable():
+        start, end = stream.tell(), stream.seek(0, os.SEEK_END)
+        stream.seek(start)
+        if end - start > MAX_LOG_BYTES:
+            raise LogTooLarge
+    return decode(_within_limit(blocks_of(stream)))
+
+
 def read_exceptions(text: str) -> tuple[ExceptionInfo, ...]:
     """The primary failure's chain, root cause first and not yet scrubbed; empty if the text holds none."""
     failures = find_failures(Log(text[:MAX_LOG_BYTES]))
@@ -78,12 +92,27 @@ def read_native_lines(text: str) -> tuple[str, ...]:
     return native_lines_in(Log(text[-MAX_LOG_BYTES:]).lines)
 
 
+def _texts(source: LogSource) -> Iterable[str]:
+    if isinstance(source, bytes):
+        return log_texts(BytesIO(source))
+    if isinstance(source, str):
+        if len(source) > MAX_LOG_BYTES:
+            raise LogTooLarge
+        return (source[start : start + BLOCK_BYTES] for start in range(0, len(source), BLOCK_BYTES))
+    return _within_limit(source)
+
+
+def _within_limit(blocks: Iterable[AnyStr]) -> Iterator[AnyStr]:
+    size = 0
+    for block in blocks:
+        size += len(block)
+        if size > MAX_LOG_BYTES:
+            raise LogTooLarge
+        yield block
+
+
 def _digest(lines: Iterable[str]) -> str:
-    """An id for these lines, blank ones aside. They are hashed singly so that a large log is not copied."""
-    digest = hashlib.sha256()
-    for line in filter(None, lines):
-        digest.update(f"{line}\n".encode(errors="replace"))
-    return digest.hexdigest()[:32]
+    return hashlib.sha256("".join(f"{line}\n" for line in lines).encode(errors="replace")).hexdigest()[:32]
 
 
 def _native_lines(log: Log, failure: Failure, failures: list[Failure]) -> tuple[str, ...]:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from datetime import date
+from io import BytesIO
 from typing import Any, Literal, TypeVar, get_type_hints
 
 from flask import Blueprint, Response, jsonify, request
 from pydantic import Field
 
 from tensortriage_collector.accounts.credentials import Role
-from tensortriage_collector.ingest.log_uploads import read_upload
 from tensortriage_collector.queries.paging import MAX_LIMIT
 from tensortriage_core.event import Event
 from tensortriage_core.records import dump
@@ -17,7 +17,7 @@ from tensortriage_dashboard.access import requires
 from tensortriage_dashboard.api.tables import Row, Table, as_csv
 from tensortriage_dashboard.arguments import Arguments, Text, read_form, read_json
 from tensortriage_dashboard.records import values_of
-from tensortriage_dashboard.uploads import attached_file
+from tensortriage_dashboard.uploads import Upload, attached_file
 
 MAX_JSON_BYTES = 2**20
 MAX_CSV_ROWS = 10_000
@@ -38,7 +38,7 @@ class Paging(Listing):
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    """The function takes the path's values, and may take `query` and `body`. A `bytes` body is not parsed."""
+    """The function takes the path's values, and may take `query` and `body`. An `Upload` is not parsed."""
 
     method: str
     path: str
@@ -47,7 +47,7 @@ class Endpoint:
     status: int
     table: Table | None  # the reply's rows as CSV
     query: type[Arguments] | None
-    body: type[Arguments] | type[bytes] | None
+    body: type[Arguments] | type[Upload] | None
     reply: Any
 
     def answer(self, **arguments: Any) -> Response:
@@ -117,9 +117,9 @@ def as_json(value: Any) -> Any:
     return value.isoformat() if type(value) is date else dump(value)
 
 
-def _read_body(kind: type[Arguments] | type[bytes]) -> Arguments | bytes:
-    if issubclass(kind, bytes):
+def _read_body(kind: type[Arguments] | type[Upload]) -> Arguments | Upload:
+    if issubclass(kind, Upload):
         is_form = request.mimetype == "multipart/form-data"
-        return (attached_file() or b"") if is_form else read_upload(request.stream)
+        return (attached_file() or Upload(BytesIO())) if is_form else Upload(request.stream)
     request.max_content_length = MAX_JSON_BYTES
     return read_json(kind, request.get_data())

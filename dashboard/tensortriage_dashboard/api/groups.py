@@ -16,7 +16,7 @@ from tensortriage_dashboard.arguments import FilterArguments, SortArguments, Tex
 from tensortriage_dashboard.context import services
 from tensortriage_dashboard.group_report import GroupReport, leading_cause, report_on
 from tensortriage_dashboard.records import values_of
-from tensortriage_dashboard.uploads import store_log
+from tensortriage_dashboard.uploads import Upload, store_log
 
 PROJECT = "/projects/<id:project_id>"
 _GROUP = f"{PROJECT}/groups/<id:group_id>"
@@ -150,7 +150,7 @@ def erase_install(project_id: int, install: str) -> triage.Outcome:
 
 
 @endpoint("POST", f"{PROJECT}/logs", "triager")
-def add_log(project_id: int, body: bytes) -> StoredLog:
+def add_log(project_id: int, body: Upload) -> StoredLog:
     """Store the failures in a log, the primary one first. A log that holds none gets a 422."""
     receipts = store_log(body)
     return StoredLog([StoredFailure(receipt.event.id, receipt.group_id, receipt.duplicate) for receipt in receipts])

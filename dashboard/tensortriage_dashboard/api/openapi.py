@@ -13,6 +13,7 @@ from pydantic_core import core_schema
 
 from tensortriage_core.event import SCHEMA, Event
 from tensortriage_dashboard.api.endpoint import ENDPOINTS, Endpoint, blueprint, endpoint
+from tensortriage_dashboard.uploads import Upload
 
 Json = dict[str, Any]
 
@@ -48,14 +49,16 @@ class _Schemas(GenerateJsonSchema):
 @cache
 def get_openapi() -> Json:
     """Read this document."""
-    kinds = dict.fromkeys([Error, *(kind for route in ENDPOINTS for kind in (route.body, route.reply))])
+    kinds: dict[Any, None] = dict.fromkeys(
+        [Error, *(kind for route in ENDPOINTS for kind in (route.body, route.reply))]
+    )
     found, definitions = TypeAdapter.json_schemas(
-        [(kind, "validation", TypeAdapter(kind)) for kind in kinds if kind not in (None, NoneType, bytes, Response)],
+        [(kind, "validation", TypeAdapter(kind)) for kind in kinds if kind not in (None, NoneType, Upload, Response)],
         ref_template="#/components/schemas/{model}",
         schema_generator=_Schemas,
     )
     content = {kind: {"application/json": {"schema": schema}} for (kind, _), schema in found.items()}
-    content |= {bytes: {"application/octet-stream": {}}, Response: {"application/toml": _TEXT}}
+    content |= {Upload: {"application/octet-stream": {}}, Response: {"application/toml": _TEXT}}
     paths: dict[str, Json] = {}
     for route in ENDPOINTS:
         paths.setdefault(_PATH_VALUE.sub(r"{\2}", route.path), {})[route.method.lower()] = _operation(route, content)

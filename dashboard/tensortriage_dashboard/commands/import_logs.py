@@ -8,19 +8,17 @@ from dataclasses import dataclass, field
 import click
 
 from tensortriage_collector.errors import Invalid, NotStored
-from tensortriage_collector.ingest.issue_lists import ListedIssue, read_issue, split_issue_list
 from tensortriage_collector.ingest.pipeline import Ingest, Receipt
 from tensortriage_collector.store.projects import Project, get_project
+from tensortriage_core.decoding import blocks_of, decode
+from tensortriage_core.issue_lists import BadIssueList, ListedIssue, entries_in, read_issue, sniff
 from tensortriage_core.logs import LogTooLarge, NotText
-from tensortriage_core.logs.cleaning import decode
 from tensortriage_core.render import plain
 from tensortriage_dashboard.commands.opening import opened
 from tensortriage_dashboard.wording import plural
 
-MAX_FILE_BYTES = 200_000_000  # a list of about 20,000 issues
-
 _STEPS_PER_FILE = 1000
-_PROBLEMS = (Invalid, LogTooLarge, NotText, NotStored)  # with one report, which do not stop the rest
+_PROBLEMS = (BadIssueList, Invalid, LogTooLarge, NotText, NotStored)  # with one report, which do not stop the rest
 
 
 @dataclass
@@ -38,11 +36,10 @@ class _Importer:
     def add_file(self, file: str) -> Iterator[float]:
         """Yields the share of the file that is done."""
         try:
-            text = _read(file)
-            entries = split_issue_list(text)
-            if entries is not None:
-                yield from self._add_issues(file, entries)
-            elif not self._count(self.ingest.add_log(self.project, text)):
+            listed, texts = sniff(_read(file))
+            if listed is not None:
+                yield from self._add_issues(file, entries_in(texts))
+            elif not self._count(self.ingest.add_log(self.project, texts)):
                 self.remarks.append(f"{file}: No failure found.")
         except _PROBLEMS as error:
             self._fail(file, str(error))
@@ -62,7 +59,7 @@ class _Importer:
         places: dict[str, list[int]] = defaultdict(list)  # a field that is missing from every entry is said once
         for place, entry in enumerate(entries, 1):
             try:
-                self._add_issue(read_issue(entry))
+                self._add_issue(read_issue(entry, required=("url", "body", "createdAt")))
             except _PROBLEMS as error:
                 places[str(error)].append(place)
             yield place / len(entries)
@@ -70,9 +67,7 @@ class _Importer:
             self._fail(f"{file}, entry {first}" + (f" and {len(others):,} more" if others else ""), problem)
 
     def _add_issue(self, listed: ListedIssue) -> None:
-        """When the log is only a picture, the title often holds the error."""
-        body = listed.body or ""
-        for text in body, f"{listed.title or ''}\n\n{body}":
+        for text in listed.texts:
             if receipts := self.ingest.add_log(self.project, text, issue=listed.issue, time=listed.time):
                 break
         self._count(receipts)
@@ -117,14 +112,13 @@ def import_logs(project_id: int, files: Sequence[str]) -> None:
         sys.exit(1)
 
 
-def _read(file: str) -> str:
+def _read(file: str) -> Iterator[str]:
     try:
         with click.open_file(file, "rb") as stream:
-            data = stream.read(MAX_FILE_BYTES + 1)
+            texts = decode(blocks_of(stream))
+            if (first := next(texts, None)) is None:
+                raise Invalid("This file is empty. The command that wrote it may have failed.")
+            yield first
+            yield from texts
     except OSError as error:
         raise Invalid(f"This file cannot be read: {error.strerror}.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise Invalid(f"This file is over the limit of {MAX_FILE_BYTES // 1_000_000} MB. Split it.")
-    if not data:
-        raise Invalid("This file is empty. The command that wrote it may have failed.")
-    return decode(data)

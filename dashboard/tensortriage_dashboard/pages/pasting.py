@@ -7,17 +7,18 @@ from werkzeug.exceptions import UnprocessableEntity
 from tensortriage_collector import queries
 from tensortriage_collector.errors import Invalid
 from tensortriage_collector.fixes import maintainer_fixes
-from tensortriage_collector.ingest.log_uploads import MAX_WHOLE_BYTES
 from tensortriage_core.logs import LogTooLarge, NotText
 from tensortriage_dashboard.access import requires
 from tensortriage_dashboard.context import services
 from tensortriage_dashboard.uploads import attached_file, store_log
 
+MAX_FIELD_BYTES = 3_000_000  # A field is held in memory, so the page sends a longer text as a file.
+
 
 def allow_large_logs(endpoint: str | None, _values: object) -> None:
     """Lift the limit on forms for this page alone, before the CSRF check reads the form."""
     if endpoint == "pages.paste":
-        request.max_form_memory_size = MAX_WHOLE_BYTES
+        request.max_form_memory_size = MAX_FIELD_BYTES
 
 
 @requires("triager")

@@ -41,6 +41,11 @@ def facts_at(facts: Evidence, log: Log, line: int) -> Evidence:
     return replace(facts, model=read_facts("\n".join(log.lines[earlier[-1] : line + 1])).model if earlier else None)
 
 
+def latest_loads(text: str) -> list[str]:
+    """The last two statements that a model was loaded, which is all that `facts_at` needs of an earlier section."""
+    return list(dict.fromkeys(reversed([match[0] for match in _LOAD.finditer(text)])))[1::-1]
+
+
 def _worded_lines(text: str) -> str:
     """A pattern that skips a line's leading marks would otherwise run over every blank line that follows."""
     return "\n".join(filter(_WORD.search, text.splitlines()))
