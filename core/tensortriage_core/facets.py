@@ -8,11 +8,11 @@ from tensortriage_core.event import Event, Frame
 from tensortriage_core.evidence import Evidence, Gpu, Hardware, Model, Software
 from tensortriage_core.formats import UNQUANTIZED, format_of
 from tensortriage_core.frames import frames_of, package_of, phase_of, top_folder
-from tensortriage_core.gpus import architecture_of, identify_gpu
+from tensortriage_core.gpus import architecture_of, identify_gpu, is_integrated
 from tensortriage_core.knowledge import knowledge
 from tensortriage_core.lazy import lazy_pattern
 from tensortriage_core.out_of_memory import read_allocator
-from tensortriage_core.uses import owner_in_frames
+from tensortriage_core.parties import owner_in_frames
 
 MAX_FACET = 100
 _MAX_SEARCHED = 1000
@@ -98,7 +98,7 @@ def _main_gpu(evidence: Evidence) -> Gpu | None:
     gpus = evidence.hardware.gpus if evidence.hardware else ()
     allocator = evidence.memory.allocator if evidence.memory else None
     failing = [gpu for gpu in gpus if allocator and allocator.device == f"cuda:{gpu.index}"]
-    return max(failing or gpus, key=lambda gpu: gpu.total_bytes or 0, default=None)
+    return max(failing or gpus, key=lambda gpu: (not is_integrated(gpu.name), gpu.total_bytes or 0), default=None)
 
 
 def _from_evidence(evidence: Evidence) -> dict[str, str | None]:

@@ -88,6 +88,11 @@ def _model(name: str, vendor: str | None) -> GpuModel:
     return GpuModel(name, vendor)
 
 
+def is_integrated(name: str) -> bool:
+    """Whether a name is that of a processor's own graphics."""
+    return bool(re.search(knowledge("gpus")["integrated"], _TRADEMARK.sub("", name[:_MAX_NAME])))
+
+
 def architecture_of(capability: str) -> str | None:
     """The architecture of a card that the table lacks, from the capability that its driver reports."""
     known = (card["architecture"] for card in knowledge("gpus")["cards"] if card.get("capability") == capability)

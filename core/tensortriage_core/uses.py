@@ -1,11 +1,10 @@
-"""Reads from an error which import, attribute or call failed, and whose code is at fault where the frames show it."""
+"""Reads from an error which import, attribute or call failed."""
 
 import re
 
-from tensortriage_core.event import Event, ExceptionInfo
+from tensortriage_core.event import ExceptionInfo
 from tensortriage_core.evidence import Use, UseKind
-from tensortriage_core.frames import is_plumbing, package_of, top_folder
-from tensortriage_core.paths import PLUGIN_FOLDERS
+from tensortriage_core.knowledge import knowledge
 
 _MAX_READ = 600
 
@@ -17,10 +16,11 @@ _WORDINGS: tuple[tuple[UseKind, str], ...] = (
     ("name", rf"cannot import name '{_NAME}' from (?:partially initialized module )?'{_HOLDER}'"),
     ("name", rf"(?:partially initialized )?module '?{_HOLDER}'? (?:from '.*' )?has no attribute '?{_NAME}"),
     ("member", rf"(?:type object )?'{_HOLDER}' (?:object )?has no attribute '{_NAME}'"),
+    ("member", rf"(?P<holder>[A-Z]\w{{1,100}}) has no attribute {_NAME}"),  # a tokenizer's own
     ("keyword", rf"{_CALL} got (?:an unexpected keyword|multiple values for) argument '{_NAME}'"),
     ("arguments", rf"{_CALL} (?:missing \d+ required|takes (?:from )?\d+ (?:to \d+ )?positional|takes no arguments)"),
 )
-_CODE_ERRORS = ("ImportError", "ModuleNotFoundError", "AttributeError", "NameError", "UnboundLocalError", "SyntaxError")
+_REMOVED = r"(?i)\b(?:was|been|is) (?:removed|moved|renamed|a deprecated)|no longer"
 
 
 def failed_use(error: ExceptionInfo) -> Use | None:
@@ -30,16 +30,12 @@ def failed_use(error: ExceptionInfo) -> Use | None:
     return None
 
 
-def owner_in_frames(event: Event) -> str | None:
-    """For an event whose install was not read. Most errors surface far from their cause, and get no owner."""
-    error = event.exceptions[0]
-    use = failed_use(error)
-    frame = next((it for it in reversed(error.frames) if not is_plumbing(it)), None)
-    if frame is None or not (use or error.type in _CODE_ERRORS) or "not a package" in error.message:
-        return None
-    if top_folder(frame) in PLUGIN_FOLDERS:
-        return frame.path.split("/")[1].removesuffix("-main").removesuffix("-master")
-    # A call may have reached a plug-in's stand-in, and an object may be a caller's.
-    is_sure = frame == error.frames[-1] and (use.kind in ("module", "name") if use else error.type != "AttributeError")
-    owner = package_of(frame) if is_sure else None
-    return owner and (owner.replace("_", "-") if owner.islower() else owner)
+def says_removed(error: ExceptionInfo) -> bool:
+    """A library may say in its own words that a name is gone."""
+    return bool(re.search(_REMOVED, error.message[:300]))
+
+
+def python_without(module: str) -> str | None:
+    """The first version of Python whose standard library lacks a module that it once had."""
+    removed: dict[str, list[str]] = knowledge("installs")["removed_from_python"]
+    return next((version for version, names in removed.items() if module in names), None)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from tensortriage_core.event import Event
-from tensortriage_core.evidence import Allocator, Placement
+from tensortriage_core.evidence import Allocator, Gpu, Placement
 from tensortriage_core.fixes.torch_builds import cuda_build, triton_specifier
-from tensortriage_core.gpus import identify_gpu
+from tensortriage_core.gpus import identify_gpu, is_integrated
 from tensortriage_core.local_facts import LocalFacts
 from tensortriage_core.out_of_memory import read_allocator
+from tensortriage_core.parties import names_a_library, using_frame
 from tensortriage_core.wording import describe_change, describe_earlier, describe_operand, describe_side, describe_use
 
 
@@ -64,6 +65,13 @@ def _capability(values: Values) -> str | None:
     return next(reported, identify_gpu(name).capability if name else None)
 
 
+def _integrated_gpu(gpus: tuple[Gpu, ...]) -> str | None:
+    """The processor's graphics, if they are the first device although a card of the same maker is there."""
+    first = next((gpu for gpu in gpus if gpu.index == 0 and is_integrated(gpu.name)), None)
+    makers = {identify_gpu(gpu.name).vendor for gpu in gpus if not is_integrated(gpu.name)}
+    return first.name if first and identify_gpu(first.name).vendor in makers else None
+
+
 def _built_for(pick: Callable[[list[float]], float]) -> Derive:
     def derive(architectures: tuple[str, ...]) -> str | None:
         numbers = (name.removeprefix("sm_").rstrip("af") for name in architectures if name.startswith("sm_"))
@@ -104,10 +112,9 @@ def _since_working(values: Values) -> str | None:
     return f"It worked {describe_earlier(values.event.time, ago_s)}; since then {describe_change(changes[0])}."
 
 
-def _caller(values: Values) -> str | None:
-    """The package whose line raised the root cause. A module's `__getattr__` only speaks for its caller."""
-    frames = (frame for frame in reversed(values.event.exceptions[0].frames) if frame.function != "__getattr__")
-    return next((frame.path.partition("/")[0] for frame in frames), None)
+def _user_frame(values: Values) -> str | None:
+    frame = using_frame(values.event.exceptions[0])
+    return f"{frame.path}:{frame.function}" if frame else None
 
 
 def _host(values: Values) -> str | None:
@@ -154,7 +161,10 @@ DERIVED: dict[str, Derive] = {
     "oom.unused_share": _share("oom.unused_bytes"),
     "oom.outside_share": _share("oom.outside_bytes", "oom.total_bytes"),
     "oom.other_processes_share": _share("oom.other_processes_bytes", "oom.total_bytes"),
-    "caller": _caller,
+    "user_frame": _user_frame,
+    "caller": _from(lambda frame: frame.rpartition(":")[0].partition("/")[0], "user_frame"),
+    "names_a_library": lambda values: any(map(names_a_library, values["message"])),
+    "install_was_read": lambda values: bool((it := values.event.evidence.environment) and (it.finding or it.use)),
     **{side: _from(describe_side, f"environment.{side}") for side in ("user", "provider", "rival")},
     "use": _from(describe_use, "environment.use"),
     **{f"unmet.{field}": _first_unmet(field) for field in ("name", "installed", "required", "by")},
@@ -174,6 +184,7 @@ DERIVED: dict[str, Derive] = {
     "cuda_build.url": _cuda_build("url"),
     "triton_specifier": _from(triton_specifier, "version.torch"),
     "capability": _capability,
+    "integrated_gpu": _from(_integrated_gpu, "hardware.gpus"),
     "built.oldest_capability": _built_for(min),
     "built.newest_capability": _built_for(max),
     "built.has_card": _from(

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from functools import cached_property
 from typing import Any, get_args, get_origin
 
 from tensortriage_core.event import NATIVE_CRASH, PROCESS_KILLED, Event
-from tensortriage_core.evidence import Evidence
+from tensortriage_core.evidence import Environment, Evidence
 from tensortriage_core.facets import FACETS
 from tensortriage_core.fixes.derived import DERIVED
 from tensortriage_core.local_facts import LocalFacts
+from tensortriage_core.parties import environment_of
 from tensortriage_core.records import field_type
 
 VERSION_PREFIX = "version."
 LOCAL_PREFIX = "local."
+_ENVIRONMENT_PREFIX = "environment."
 
 
 def _one_line(text: str) -> str:
@@ -55,6 +58,10 @@ class Values:
             self._known[name] = None if value in ((), "", {}) else value
         return self._known[name]
 
+    @cached_property
+    def _environment(self) -> Environment | None:
+        return environment_of(self.event)
+
     def _read(self, name: str) -> object:
         if name in _TEXTS:
             return _TEXTS[name](self.event)
@@ -67,6 +74,8 @@ class Values:
             software = self.event.evidence.software
             stated = (software and software.packages.get(package)) or self.event.facets.get(package)
             return stated or self.local.installed.get(package)
+        if name.startswith(_ENVIRONMENT_PREFIX):
+            return _follow(self._environment, name.split(".")[1:])
         if "." in name:
             return _follow(self.event.evidence, name.split("."))
         return self.event.facets.get(name)

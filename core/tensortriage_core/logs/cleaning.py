@@ -25,6 +25,15 @@ _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _STRING_END = "\n\n\n"  # a wider gap than any message has
 _NEXT_FIELD = re.compile(r"""['"](?=, ['"]?\w+['"]?[:=]|[)}\]]{1,4}$)""")
 
+# ComfyUI and its manager stamp each write. A line break is a write too, which gives such a log away.
+_WRITE_STAMPS = [
+    (re.compile(rf"{last}(?<=.{stamp})(?= ?$)", re.MULTILINE), re.compile(f"{stamp} ?"))
+    for last, stamp in (
+        (" -", r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6} -"),
+        (r"\]", r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}\]"),
+    )
+]
+
 _POWERSHELL_NOTE = re.compile(
     r"^[\w.-]{1,60} : (?P<first>.*(?:\n.+){0,3}?)\n.*:\d+ .*:\s?\d+\n(?:\+ .*\n){1,4}"
     r" +\+ CategoryInfo(?:.*\n){1,4}? +\+ FullyQualifiedErrorId : NativeCommandError.*(?:\n *$)?",
@@ -49,6 +58,9 @@ def clean(text: str) -> str:
             break
         text = "\n".join(_unescape(line) if _is_escaped(line) else line for line in text.split("\n"))
     text = _with_line_feeds(_without_colour(text)).replace("\xa0", " ")
+    for ends_a_line, stamp in _WRITE_STAMPS:
+        if ends_a_line.search(text):
+            text = stamp.sub("", text)
     if not _ADJACENT_LINES.search(text):
         text = text.replace("\n\n", "\n")
     if "FullyQualifiedErrorId" in text:

@@ -8,28 +8,22 @@ from tensortriage_core.event import NATIVE_CRASH, PROCESS_KILLED, ExceptionInfo,
 from tensortriage_core.evidence import Death
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log, numbered_matches
-from tensortriage_core.logs.patterns import DEATHS
+from tensortriage_core.logs.patterns import DEATHS, STATUSES
 from tensortriage_core.logs.streams import Line
 from tensortriage_core.logs.syntax import THREAD
 
 _KILLED = "Killed"
-_SIGNALS = {
-    "Illegal instruction": ("SIGILL", -4, 132, 0xC000001D),
-    "Aborted": ("SIGABRT", -6, 134),
-    "Bus error": ("SIGBUS", -7, 135),
-    "Floating point exception": ("SIGFPE", -8, 136),
-    _KILLED: ("SIGKILL", -9, 137),
-    "Segmentation fault": ("SIGSEGV", -11, 139),
-    "access violation": (None, 0xC0000005),
-}
-_FAULT_OF = {status: fault for fault, statuses in _SIGNALS.items() for status in statuses if status}
+_FAULT_OF = {status: fault for fault, statuses in STATUSES.items() for status in statuses}
 _EXITS = (
     re.compile(
-        r"code(?:(?<=[Ee]xit code)|(?<=exitcode)|(?<=return code)|(?<=returncode)|(?<=with code))"
-        r"[:= (]{1,4}(-?\d{1,10}|0x[0-9a-fA-F]{8})\b"
+        r"ode(?:(?<=[Ee]xit [Cc]ode)|(?<=exitcode)|(?<=return code)|(?<=returncode)|(?<=with code)|(?<=rror code)"
+        r"|(?<=xception [Cc]ode))[:= (]{1,4}(-?\d{1,20}|0x[0-9a-fA-F]{8})\b"
     ),
+    re.compile(r"(?:exit status|Exception) (0x[cC][0-9a-fA-F]{7})\b"),
     re.compile(r"with (?:signal |<Signals\.)(SIG[A-Z]{3,4})"),
 )
+_WINDOWS_FAULTS = range(0xC0000000, 0xD0000000)
+_CTRL_C = 0xC000013A
 _OOM_KILLER = re.compile(r"Out of memory: Killed process|OOMKilled(?!\W{1,3}false)")
 _MAX_DUMPS = 64
 _MAX_DUMP_LINES = 2000  # between the fault and the stack of the thread that it struck
@@ -48,7 +42,7 @@ def read_deaths(log: Log, streams: Sequence[Sequence[Line]]) -> list[Failure]:
 def death_evidence(log: Log, exception: ExceptionInfo) -> Death | None:
     if exception.type not in (NATIVE_CRASH, PROCESS_KILLED):
         return None
-    signal = _SIGNALS.get(exception.message, (None,))[0]
+    signal = STATUSES.get(exception.message, [None])[0]
     oom_killer = True if exception.type == PROCESS_KILLED and _OOM_KILLER.search(log.text) else None
     return Death(signal=signal, oom_killer=oom_killer) if isinstance(signal, str) else None
 
@@ -66,12 +60,19 @@ def _stated_faults(log: Log) -> Iterator[tuple[int, str]]:
 def _exit_statuses(log: Log) -> Iterator[tuple[int, str]]:
     for pattern in _EXITS:
         for number, match in numbered_matches(pattern, log.text):
-            status: str | int = match[1]
-            if not match[1].startswith("SIG"):
-                code = int(match[1], 16 if "x" in match[1] else 10)
-                status = code + 2**32 if code < -255 else code  # Windows' statuses are printed signed, too
-            if status in _FAULT_OF:
-                yield number, _FAULT_OF[status]
+            if fault := _fault_of(match[1]):
+                yield number, fault
+
+
+def _fault_of(status: str) -> str | None:
+    if status.startswith("SIG"):
+        return _FAULT_OF.get(status)
+    code = int(status, 16 if "x" in status else 10)
+    if code >= 2**63:  # LM Studio widens a Windows status to 64 bits, and JavaScript rounds away its last three digits.
+        return "Windows fault" if code % 2**32 + 2048 in _WINDOWS_FAULTS else None
+    code = code + 2**32 if code < -255 else code  # Windows' statuses are printed signed, too
+    is_windows_fault = code in _WINDOWS_FAULTS and code != _CTRL_C
+    return _FAULT_OF.get(code, f"Windows fault {code:#x}" if is_windows_fault else None)
 
 
 def _struck_threads(stream: Sequence[Line]) -> Iterator[tuple[int, int, tuple[Frame, ...]]]:

@@ -13,7 +13,8 @@ class Failure:
     start: int
     end: int
     is_cut: bool = False  # frames with no exception line after them
-    is_untyped: bool = False  # a known message that was printed with no type
+    is_untyped: bool = False  # a message that was printed with no type
+    is_known: bool = False  # an untyped message whose words alone show a failure
     is_relayed: bool = False  # raised again far from where it happened
 
     @property

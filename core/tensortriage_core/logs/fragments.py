@@ -3,14 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from tensortriage_core.event import ExceptionInfo
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log, numbered_matches
-from tensortriage_core.logs.messages import read_message, trim, type_of
-from tensortriage_core.logs.patterns import CAPTIONS, STATEMENTS
-from tensortriage_core.logs.streams import MAX_LINE, PASSAGE, Line
+from tensortriage_core.logs.messages import read_message, type_of
+from tensortriage_core.logs.patterns import CAPTIONS
+from tensortriage_core.logs.streams import PASSAGE, Line
 from tensortriage_core.logs.syntax import HEADER, ExceptionLine
 
 _MAX_CAPTION_GAP = 30  # lines between an exception and the frames below it
@@ -29,18 +28,10 @@ def read_captions(stream: Sequence[Line]) -> Iterator[Failure]:
             yield Failure([exception], stream[first].number, stream[last].number)
 
 
-def read_statements(log: Log) -> Iterator[Failure]:
-    """Well-known messages that stand in the text with no type before them."""
-    for pattern in STATEMENTS:
-        for number, match in islice(numbered_matches(pattern, log.text), 1):
-            message = trim(match[0][:MAX_LINE])
-            yield Failure([ExceptionInfo(type_of(message), message)], number, number, is_untyped=True)
-
-
 def join_fragments(log: Log, failures: list[Failure]) -> list[Failure]:
     """Complete each cut traceback with the frameless exception that stands next to it."""
     failures = sorted(failures, key=lambda failure: failure.start)
-    bare = [failure for failure in failures if not failure.has_frames]
+    bare = [failure for failure in failures if _may_complete(failure)]
     starts = [failure.start for failure in bare]
     for index, cut in enumerate(failures):
         if not cut.is_cut:
@@ -50,7 +41,7 @@ def join_fragments(log: Log, failures: list[Failure]) -> list[Failure]:
         frames = cut.root.frames
         if below < len(bare) and starts[below] - cut.end <= _MAX_GAP:
             partner = bare[below]
-        elif above and not above.has_frames and _is_near(above, cut):
+        elif above and _may_complete(above) and _is_near(above, cut):
             partner = above
             frames = frames[::-1] if _is_upside_down(log, above, cut) else frames
         else:
@@ -59,6 +50,10 @@ def join_fragments(log: Log, failures: list[Failure]) -> list[Failure]:
         partner.is_untyped = False
         partner.start, partner.end = min(partner.start, cut.start), max(partner.end, cut.end)
     return failures
+
+
+def _may_complete(failure: Failure) -> bool:
+    return not failure.has_frames and (failure.is_known or not failure.is_untyped)
 
 
 def _is_near(exception: Failure, cut: Failure) -> bool:

@@ -41,6 +41,9 @@ BOOKKEEPING = _any_of(_DATA["chains"]["bookkeeping"])
 
 CAPTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["captions"]]
 STATEMENTS = [re.compile(pattern) for pattern in _DATA["messages"]["statements"]]
+PHRASES = _any_of(_DATA["messages"]["phrases"])
+MARKS = [re.compile(pattern) for pattern in _DATA["messages"]["marks"]]
+ASIDES = _any_of(_DATA["messages"]["asides"])
 CONTINUATIONS = _any_of(_DATA["messages"]["continuations"])
 FIELD_LISTS = _any_of(_DATA["messages"]["field_lists"])
 LISTINGS = _any_of(_DATA["messages"]["listings"])
@@ -49,6 +52,7 @@ TRAILERS = _any_of(_DATA["messages"]["trailers"])
 
 TYPES = _meanings("types")
 DEATHS = _meanings("deaths")
+STATUSES: dict[str, list[str | int]] = _DATA["statuses"]
 
 NATIVE_LINES = _any_of(_DATA["surroundings"]["native_lines"])
 WARNINGS = _any_of(_DATA["surroundings"]["warnings"])

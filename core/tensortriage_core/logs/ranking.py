@@ -4,16 +4,18 @@ import re
 from enum import IntEnum
 
 from tensortriage_core.event import NATIVE_CRASH, PROCESS_KILLED, ExceptionInfo
+from tensortriage_core.logs.complaints import read_complaints, read_unmarked
 from tensortriage_core.logs.deaths import read_deaths
 from tensortriage_core.logs.failure import Failure, headline
-from tensortriage_core.logs.fragments import join_fragments, read_captions, read_statements
+from tensortriage_core.logs.fragments import join_fragments, read_captions
 from tensortriage_core.logs.log import Log
-from tensortriage_core.logs.patterns import ANNOUNCED, ECHO, HARMLESS, INCIDENTAL, RELAYED, Clues
+from tensortriage_core.logs.patterns import ANNOUNCED, ECHO, HARMLESS, INCIDENTAL, NATIVE_LINES, RELAYED, Clues
 from tensortriage_core.logs.streams import split_streams
 from tensortriage_core.logs.tracebacks import read_tracebacks
 
 MAX_EVENTS = 10
 _MAX_COMPARED = 200
+_MAX_LAST_WORD = 100  # lines before a death
 _MIN_QUOTE = 16  # letters of a message that another must hold to count as its repeat
 
 _NOT_WORDS = re.compile(r"0x[0-9a-f]+|[\W\d_]+|[KMG]iB")
@@ -25,11 +27,15 @@ class Standing(IntEnum):
     ANNOUNCED = 0  # by the host, or in the report's title
     TRACEBACK = 1
     BARE = 2  # an exception line with no frames
-    ECHO = 3  # and deaths that left no stack: one that comes before its echo is the cause
-    FRAGMENT = 4  # frames with no exception, or an echo with no frames
-    INCIDENTAL = 5
-    UNTYPED = 6
-    HARMLESS = 7
+    STATED = 3  # a known message with no type
+    TITLE = 4  # people shorten and reword an error there
+    ECHO = 5  # and deaths that left no stack: one that comes before its echo is the cause
+    FRAGMENT = 6  # frames with no exception, or an echo with no frames
+    INCIDENTAL = 7
+    UNMARKED = 8  # a line that only a fix recognises
+    MARKED = 9  # a line that its program calls an error
+    VAGUE = 10  # such a line that only says that something else failed
+    HARMLESS = 11
 
 
 Ranked = list[tuple[Standing, Failure]]
@@ -50,18 +56,28 @@ def rank(log: Log, starts: range) -> Ranked:
         key = (root.type, _words(root.message), root.frames, len(failure.exceptions), _NOT_WORDS.sub("", lead))
         if key not in distinct:
             failure.is_relayed = _shows(RELAYED, failure, lead)
-            distinct[key] = (_standing(failure, lead), failure)
-    ranked = sorted(distinct.values(), key=lambda pair: pair[0])[:_MAX_COMPARED]
-    return _with_title_first(log, ranked)
+            distinct[key] = (_standing(log, failure, lead), failure)
+    found = list(distinct.values())
+    if all(standing > Standing.UNMARKED for standing, _ in found):
+        found += ((Standing.UNMARKED, failure) for failure in read_unmarked(log) if failure.start in starts)
+    return _with_title_first(log, sorted(found, key=lambda pair: pair[0])[:_MAX_COMPARED])
 
 
 def _every_failure(log: Log) -> list[Failure]:
     streams = split_streams(log.lines)
     raised = [failure for stream in streams for failure in read_tracebacks(stream)]
     captions = [failure for stream in streams for failure in read_captions(stream)]
-    taken = {number for failure in raised + captions for number in (failure.start, failure.end)}
-    statements = [statement for statement in read_statements(log) if statement.start not in taken]
-    return join_fragments(log, [*raised, *captions, *statements]) + read_deaths(log, streams)
+    taken = {number for failure in raised for number in (failure.start, failure.end)}
+    taken.update(number for failure in captions for number in range(failure.start, failure.end + 1))
+    deaths = read_deaths(log, streams)
+    complaints = [it for it in read_complaints(log) if it.start not in taken and not _explains(log, it, deaths)]
+    return join_fragments(log, [*raised, *captions, *complaints]) + deaths
+
+
+def _explains(log: Log, complaint: Failure, deaths: list[Failure]) -> bool:
+    """Whether it is the last word of native code, which the death's event keeps among its native lines."""
+    is_near = any(0 <= death.start - complaint.start <= _MAX_LAST_WORD for death in deaths)
+    return is_near and bool(NATIVE_LINES.search(log.lines[complaint.start][:1000]))
 
 
 def _with_title_first(log: Log, ranked: list[tuple[Standing, Failure]]) -> list[tuple[Standing, Failure]]:
@@ -88,23 +104,31 @@ def _shows(clues: Clues, failure: Failure, lead: str) -> bool:
     )
 
 
-def _standing(failure: Failure, lead: str) -> Standing:
+def _standing(log: Log, failure: Failure, lead: str) -> Standing:
     if failure.root.type in (NATIVE_CRASH, PROCESS_KILLED):
         return _standing_of_death(failure.root)
-    if failure.is_untyped:
-        return Standing.UNTYPED
     if _shows(HARMLESS, failure, lead):
         return Standing.HARMLESS
     is_echo, is_announced = _shows(ECHO, failure, lead), _shows(ANNOUNCED, failure, lead)
     if _shows(INCIDENTAL, failure, lead) and not is_announced:
         return Standing.INCIDENTAL if failure.has_frames and not is_echo else Standing.HARMLESS
     if failure.is_cut:
-        return Standing.FRAGMENT
+        return Standing.BARE if failure.root.message and not is_echo else Standing.FRAGMENT
     if not failure.has_frames:
-        return Standing.FRAGMENT if is_echo else Standing.BARE
+        return _standing_of_line(log, failure, is_echo)
     if is_echo:
         return Standing.ECHO
     return Standing.ANNOUNCED if is_announced else Standing.TRACEBACK
+
+
+def _standing_of_line(log: Log, failure: Failure, is_echo: bool) -> Standing:
+    if is_echo:
+        return Standing.VAGUE if failure.is_untyped else Standing.FRAGMENT
+    if failure.is_untyped and not failure.is_known:
+        return Standing.MARKED
+    if failure.end == 0 and len(log.lines) > 2 and not log.lines[1].strip():
+        return Standing.TITLE
+    return Standing.STATED if failure.is_untyped else Standing.BARE
 
 
 def _standing_of_death(death: ExceptionInfo) -> Standing:

@@ -27,6 +27,10 @@ _MAX_CARRIED_GAP = 12  # lines between an exception and the traceback in its mes
 _ARROW = re.compile(r"\s*-+> *(\d{1,9})")
 _DECORATION = re.compile(r"\s*(?:[│└╰╭┌|>^~]|-+>|\d+(?: |$)|\.\.\.|\(\.\.\.|\[\.\.\.|_ _ )")
 _LOGGED = re.compile(r"\s*(?:\[\w+\]|\(\w+ pid=|.{0,60}\d\d:\d\d:\d\d)")
+_RAISE = re.compile(
+    r"(?:raise (?:\w{1,60}\.){0,6}(?P<type>[A-Z]\w{1,80})\(|assert .{1,300}?, (?=f?[\"']))"
+    r"(?:f?(?P<quote>[\"'])(?P<message>.{1,1000}?)(?P=quote)(?=[).,]|$))?"
+)
 _NOTEBOOK_TYPE = re.compile(r"(\w+)\s+$")
 
 
@@ -38,6 +42,7 @@ class _Stack:
     end: int
     frames: list[Frame] = field(default_factory=list)
     sources: set[str] = field(default_factory=set)
+    last_source: str = ""  # of the last frame
     frame_line: int = 0  # where the last frame stood
     indent: int = 0
     stray_lines: int = 0
@@ -113,6 +118,7 @@ class _Reader:
         stack.frames.append(found.frame)
         stack.end = stack.frame_line = number
         stack.indent, stack.stray_lines, stack.is_spaced = indent_of(text), 0, False
+        stack.last_source = ""
         exception = find_in_flattened(text[found.end :]) if len(text) > found.end else None
         if exception:
             self._raise(index, exception._replace(before=""))
@@ -145,6 +151,7 @@ class _Reader:
         follows_frame = line.number - stack.frame_line <= 1 + stack.is_spaced
         if indent_of(line.text) > stack.indent or _DECORATION.match(line.text) or follows_frame:
             stack.sources.add(line.text.strip())
+            stack.last_source = stack.last_source or line.text.strip()
             stack.end = line.number
         else:
             stack.stray_lines += 1
@@ -179,9 +186,16 @@ class _Reader:
         stack, self.stack = self.stack, None
         if stack and stack.frames:
             if not (self.is_linked and self.failures):
-                exception = ExceptionInfo(stack.type, "", stack.finished_frames())
+                kind, message = _stated_in_source(stack.last_source) or (stack.type, "")
+                exception = ExceptionInfo(kind, message, stack.finished_frames())
                 self.failures.append(Failure([exception], stack.start, stack.end, is_cut=True))
             self.is_linked = False
+
+
+def _stated_in_source(source: str) -> tuple[str, str] | None:
+    """The type and message that a `raise` or an `assert` spells out."""
+    match = _RAISE.match(source)
+    return (match["type"] or "AssertionError", match["message"] or "") if match else None
 
 
 def read_tracebacks(lines: Sequence[Line]) -> list[Failure]:

@@ -15,6 +15,7 @@ from tensortriage.evidence.environment.requirements import Requirement
 from tensortriage.evidence.environment.scene import Look, Scene, is_own_code, side_of
 from tensortriage_core.evidence import Environment, Use
 from tensortriage_core.knowledge import knowledge
+from tensortriage_core.uses import python_without
 
 MAX_GUESSES = 3
 
@@ -79,7 +80,7 @@ def _importable(scene: Scene) -> set[str]:
 
 def _not_in_python(scene: Scene, look: Look, top: str) -> Look | None:
     running = "{}.{}".format(*sys.version_info)
-    lost_in = next((version for version, names in _KNOWN["removed_from_python"].items() if top in names), None)
+    lost_in = python_without(top)
     if not (lost_in or top in sys.stdlib_module_names):
         return None
     built_for = f"a Python before {lost_in}" if lost_in and top not in sys.stdlib_module_names else None

@@ -21,11 +21,10 @@ from tensortriage.evidence.environment.parties import Party
 from tensortriage.evidence.environment.scene import Look, Scene, Step, is_own_code, side_of
 from tensortriage.runtime.guard import suppress
 from tensortriage_core.evidence import Environment, Use
+from tensortriage_core.parties import builds_on
+from tensortriage_core.uses import says_removed
 
 MAX_CALL_LINES = 12
-
-_SAYS_REMOVED = re.compile(r"(?i)\b(?:was|been|is) (?:removed|moved|renamed|a deprecated)|no longer")
-_DEPENDENCE = {"package": 0, "host": 1, "plug-in": 2}
 
 
 def lacking_name(scene: Scene, use: Use, module: str, name: str) -> Look | None:
@@ -59,7 +58,7 @@ def removed_name(scene: Scene) -> Look | None:
     steps = [it for it in scene.steps if it.party]
     user = next((it for it in steps if it.party is not steps[0].party), None)
     is_lookup = scene.info.type.endswith(("AttributeError", "ImportError"))
-    if not (user and is_lookup and _SAYS_REMOVED.search(scene.info.message[:300])):
+    if not (user and is_lookup and says_removed(scene.info)):
         return None
     return _judged(scene, None, user.party, steps[0].party, "")
 
@@ -146,7 +145,7 @@ def _depends(scene: Scene, party: Party, other: Party) -> bool:
             for one, two in ((party, other), (other, party))
         )
         return needs and not is_needed
-    return _DEPENDENCE[party.kind] > _DEPENDENCE[other.kind]
+    return builds_on(party.kind, other.kind)
 
 
 def _lacking_in_python(scene: Scene, use: Use, user: Party | None) -> Look | None:
@@ -164,7 +163,7 @@ def _judged(scene: Scene, use: Use | None, user: Party | None, provider: Party |
     environment, install = Environment(use=use, user=side_of(user), provider=side_of(provider)), scene.install
     if provider is None or provider is user:
         return Look(replace(environment, finding="own-code" if is_own_code(user) else None), user)
-    is_removed = bool(_SAYS_REMOVED.search(scene.info.message[:300]))
+    is_removed = says_removed(scene.info)
     is_typo = use is not None and is_slip(name, use.near) and not is_removed
     unmet = unmet_between(scene, user, provider)
     if is_own_code(user) and (is_typo or not (unmet or is_removed)):

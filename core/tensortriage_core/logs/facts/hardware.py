@@ -7,7 +7,7 @@ from itertools import islice
 
 from tensortriage_core.evidence import Gpu, Hardware
 from tensortriage_core.facets import normalize
-from tensortriage_core.gpus import GpuMention, gpu_mentions, identify_gpu
+from tensortriage_core.gpus import GpuMention, gpu_mentions, identify_gpu, is_integrated
 from tensortriage_core.logs.facts.search import first, size_bytes
 
 MAX_GPU_LINES = 400
@@ -18,8 +18,10 @@ _LISTED = re.compile(
     r"""(?ix)
       (?: \bGPU\ ?\d[\d,]*: | \bDevice\ \d+: | \b(?:Name|Device):\ (?:cuda|xpu):\d | Marketing\ Name: | Card\ Series:
         | \bGPU\ (?:type|name|model): | \bAccelerator: | \bGPU\ models\ and\ configuration:(?!\ GPU)
+        | \bggml_vulkan:\ \d\ = | \binference\ compute\b.{0,200}?\ (?:name|description)="(?=[^"]{0,60}\ )
         | \|\ {1,3}\d{1,2}\ \ (?=[a-z])
-      ) [ \t]* (?P<name> [^\n,|]{3,80}? ) (?= \ \ | \ :\  | \ \(UUID | \ O(?:n|ff)\ | [,|\n] | $ )
+      ) [ \t]* (?P<name> [^\n,|"]{3,80}? )
+      (?= \ \ | \ :\  | \ \(UUID | \ O(?:n|ff)\ | \ ?(?:[+&;]|and\ |GPU\ ?\d:) | [,|"\n] | $ )
     """
 )
 _PROCESSOR = re.compile(r"(?i)\b(?:ryzen|epyc|xeon|threadripper|core\(tm\)|processor|cpu)\b")
@@ -57,11 +59,15 @@ def read_hardware(statements: str, text: str) -> Hardware | None:
 
 
 def _gpus(text: str) -> tuple[Gpu, ...]:
+    """The card that does the work, and before it the integrated graphics if a tool listed those first."""
     listed = [name for match in islice(_LISTED.finditer(text), MAX_GPU_LINES) if _is_card(name := match["name"])]
-    known = [name for name in listed if identify_gpu(name).architecture]
-    name = next(iter(known or listed), None) or _most_mentioned(text)
+    cards = [name for name in listed if not is_integrated(name)]
+    known = [name for name in cards if identify_gpu(name).architecture]
+    name = next(iter(known or cards), None) or _most_mentioned(text) or next(iter(listed), None)
     if name is None:
         return ()
+    if listed and is_integrated(listed[0]) and not is_integrated(name):
+        return Gpu(name=listed[0].strip(), index=0), Gpu(name=name.strip())
     capability = first(
         text,
         r"compute capability[ \t]*(?:among GPUs detected)?:?[ \t]*\(?(\d{1,2}\.\d)\b",
@@ -83,7 +89,7 @@ def _most_mentioned(text: str) -> str | None:
     for line in worth_reading[:MAX_GPU_LINES]:
         for name in _cards_in(line):
             votes[name] += 3 if re.match(r"(?i)[\W_]*(?:gpus?|graphics|video card|hardware|显卡)\b", line) else 1
-    return max(votes, key=votes.__getitem__, default=None)
+    return max(votes, key=lambda name: (not is_integrated(name), votes[name]), default=None)
 
 
 def _cards_in(line: str) -> Iterator[str]:

@@ -62,7 +62,7 @@ def _host(statements: str, text: str, packages: dict[str, str]) -> tuple[str | N
     for package in ("sglang", "vllm"):
         if package in packages and re.search(rf"[\\/]{package}[\\/]", text):
             return knowledge("frames")["apps"][package], packages[package]
-    return None, None
+    return next(((app, None) for app, sign in _KNOWN["signs"].items() if re.search(sign, text)), (None, None))
 
 
 def _options(text: str) -> dict[str, str]:
