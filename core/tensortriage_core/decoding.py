@@ -7,6 +7,7 @@ from itertools import chain
 from typing import IO
 
 BLOCK_BYTES = 2**18
+HEAD_CHARS = 500_000
 
 _ENCODINGS = [
     *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
@@ -25,6 +26,14 @@ def decode(blocks: Iterator[bytes]) -> Iterator[str]:
             yield block.decode()
         else:
             yield from codecs.iterdecode(chain([block], blocks), _encoding_of(block), "replace")
+
+
+def head_of(texts: Iterator[str]) -> tuple[str, Iterator[str]]:
+    """The start of a text, from which its kind is told, and the rest."""
+    head = ""
+    while len(head) < HEAD_CHARS and (text := next(texts, None)) is not None:
+        head += text
+    return head, texts
 
 
 def _encoding_of(block: bytes) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
 
+from tensortriage_core.decoding import HEAD_CHARS, head_of
 from tensortriage_core.event import Issue
 from tensortriage_core.records import load
 
@@ -18,7 +19,6 @@ _LIST_START = re.compile(r'\s*\[\s*\{\s*"')
 _ISSUE_KEY = re.compile(r'"(title|body|createdAt)"\s*:')
 _ISSUE_URL = re.compile(r'"url"\s*:\s*"https?://[^"\s]{1,300}/issues/[0-9]+"')
 _WEB_ADDRESS = re.compile(r"https?://[^\s/]\S{0,490}", re.IGNORECASE)
-_SNIFFED = 1_000_000  # characters
 _SPACE = re.compile(r"\s*")
 _MAX_NUMBER = 2**31 - 1
 
@@ -50,12 +50,8 @@ class ListedIssue:
 
 def sniff(texts: Iterator[str]) -> tuple[int | None, Iterator[str]]:
     """How many issues the start of a file lists, and all of its text again. None for a log, also in JSON lines."""
-    head = ""
-    for text in texts:
-        head += text
-        if len(head) >= _SNIFFED:
-            break
-    start = head.removeprefix("\ufeff")[:_SNIFFED]
+    head, texts = head_of(texts)
+    start = head.removeprefix("\ufeff")[:HEAD_CHARS]
     names = Counter(_ISSUE_KEY.findall(start))
     return max(names.values(), default=0) if _is_issue_list(start, set(names)) else None, chain([head], texts)
 

@@ -35,7 +35,8 @@ def report_on(detail: GroupDetail, sample: Event | None) -> GroupReport:
     if project.issue_tracker:
         address = f"{services().settings.base_url}/projects/{project.id}/groups/{group.id}"
         body = f"{plural(group.events, 'event')} from {plural(group.installs, 'install')}: {address}\n\n"
-        url = new_issue(project.issue_tracker, group.title, body + (as_markdown(sample) if sample else ""))
+        report = as_markdown(sample, with_data=False) if sample else ""  # An address has no room for the data.
+        url = new_issue(project.issue_tracker, group.title, body + report)
     with services().store.reading() as connection:
         fixes = fixes_for_group(connection, project.id, group.id, sample)
     return GroupReport(**values_of(detail), fixes=fixes, new_issue_url=url)

@@ -99,9 +99,9 @@ class Rule:
         self._compiler.used.clear()
         return result
 
-    def _template(self, text: str) -> Template:
+    def _template(self, text: str, is_step: bool = False) -> Template:
         self._compiler.used.update(names_in(text))
-        return Template(text)
+        return Template(text, is_step=is_step)
 
     def _compile_entries(self, key: str) -> _Entries:
         inherited = self._parent.entries[key] if self._parent else ()
@@ -114,7 +114,7 @@ class Rule:
                 else:
                     sentence = Sentence(entry) if isinstance(entry, str) else entry
                     applies = self._compiler.conditions(sentence.when, sentence.versions)
-                    entries.append((applies, self._template(sentence.text)))
+                    entries.append((applies, self._template(sentence.text, key == "steps")))
             return tuple(entries)
 
         return self._compile(key, build) or inherited

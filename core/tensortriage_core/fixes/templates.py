@@ -1,11 +1,13 @@
 """Fills `{name}` in a fix's text. A name is only ever looked up, so a maintainer's text can run nothing."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from tensortriage_core.fixes.conditions import Scope
 from tensortriage_core.fixes.values import LOCAL_PREFIX
 from tensortriage_core.paths import UNNAMED_HOST
+from tensortriage_core.quoting import is_argument, is_inert, is_name
 from tensortriage_core.records import MAX_TEXT, clip_text
 from tensortriage_core.wording import format_bytes, join_words
 
@@ -15,6 +17,9 @@ MAX_LISTED = 5  # items of one list
 _NAME = r"[a-z][\w.-]*"
 # `{{name}}` is the literal text `{name}`. Any other brace, as in JSON or `${HOME}`, needs no escape.
 PLACEHOLDER = re.compile(rf"\{{(?P<literal>\{{{_NAME}\}})\}}|`\{{(?P<code>{_NAME})\}}`|\{{(?P<plain>{_NAME})\}}")
+_CODE = re.compile(r"`[^`]+`")
+_OURS = (LOCAL_PREFIX, "cuda_build.", "triton_specifier")  # values that no sender can write
+_Check = Callable[[str], bool]
 _SENTENCE_START = re.compile(r"(?<=[.!?] )(?=[A-Z`{])")
 
 
@@ -23,17 +28,31 @@ def names_in(text: str) -> list[str]:
 
 
 class Template:
-    """Text whose sentences each appear only if all their values are known."""
+    """Text whose sentences each appear only if all their values are known, and fit to be repeated there."""
 
-    def __init__(self, text: str) -> None:
-        self._sentences = [(sentence, names_in(sentence)) for sentence in _SENTENCE_START.split(text)]
+    def __init__(self, text: str, *, is_step: bool = False) -> None:
+        self._sentences = [(sentence, _checks(sentence, is_step)) for sentence in _SENTENCE_START.split(text)]
 
     def fill(self, scope: Scope) -> str:
         return "".join(
             PLACEHOLDER.sub(lambda found: _replacement(found, scope), sentence) if "{" in sentence else sentence
-            for sentence, names in self._sentences
-            if all(scope[name] is not None for name in names)
+            for sentence, checks in self._sentences
+            if all(_may_quote(name, scope[name], check) for name, check in checks)
         ).strip()
+
+
+def _checks(sentence: str, is_step: bool) -> list[tuple[str, _Check]]:
+    """Each name in a sentence, and what its place there asks of its value."""
+    commands = [span for span in _CODE.findall(sentence) if is_step and not PLACEHOLDER.fullmatch(span)]
+    arguments = [(name, is_argument) for command in commands for name in names_in(command)]
+    return [*arguments, *((name, is_name if is_step else is_inert) for name in names_in(sentence))]
+
+
+def _may_quote(name: str, value: Any, check: _Check) -> bool:
+    if value is None or name.startswith(_OURS):
+        return value is not None
+    items = value[:MAX_LISTED] if isinstance(value, tuple) else (value,)
+    return all(check(_quote(name, item)) for item in items if isinstance(item, str))
 
 
 def _replacement(found: re.Match[str], scope: Scope) -> str:

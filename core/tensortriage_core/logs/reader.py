@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
 from io import BytesIO
+from itertools import chain
 from typing import IO, AnyStr
 
 from tensortriage_core.analysis import analyze
-from tensortriage_core.decoding import BLOCK_BYTES, blocks_of, decode
+from tensortriage_core.decoding import BLOCK_BYTES, blocks_of, decode, head_of
 from tensortriage_core.event import Event, ExceptionInfo, Issue
 from tensortriage_core.evidence import Evidence, Memory
 from tensortriage_core.fixes import Catalogue
@@ -17,7 +18,8 @@ from tensortriage_core.logs.deaths import death_evidence
 from tensortriage_core.logs.facts import facts_at, read_facts
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log
-from tensortriage_core.logs.ranking import find_failures
+from tensortriage_core.logs.ranking import MAX_EVENTS, find_failures
+from tensortriage_core.logs.reports import take_reports
 from tensortriage_core.logs.sections import Survey
 from tensortriage_core.logs.surroundings import native_lines_in, progress_in, warnings_in
 from tensortriage_core.out_of_memory import read_allocator
@@ -47,28 +49,51 @@ def read_log(
     source: LogSource, *, issue: Issue | None = None, time: datetime | None = None, catalogue: Catalogue | None = None
 ) -> list[Event]:
     """The analysed events of a log, the primary failure first. The same log or issue always gives the same ids."""
-    survey = Survey(_texts(source))
-    if not survey.failures:
-        if survey.has_null_bytes:
+    return Reading(source, issue=issue, time=time, catalogue=catalogue).events
+
+
+class Reading:
+    """A log that has been read: its events, and what is left of its text."""
+
+    def __init__(
+        self,
+        source: LogSource,
+        *,
+        issue: Issue | None = None,
+        time: datetime | None = None,
+        catalogue: Catalogue | None = None,
+    ) -> None:
+        time = time or datetime.now(timezone.utc)
+        head, texts = head_of(iter(_texts(source)))
+        self.reported, head = take_reports(head, time)
+        self.survey = survey = Survey(chain([head], texts))
+        if survey.has_null_bytes and not (survey.failures or self.reported):
             raise NotText
-        return []
-    facts = read_facts(survey.ends)
-    origin = _digest([issue.url]) if issue else survey.digest
-    events = []
-    for index, failure in enumerate(survey.failures):
+        self.events = [analyze(replace(event, issue=issue), catalogue) for event in self.reported]
+        known = {key for event in self.events if event.signature for key in event.signature.keys}
+        origin = _digest([issue.url]) if issue else survey.digest
+        for index, event in enumerate(_events(survey, issue, time)):
+            event = analyze(replace(event, id=_digest([origin, str(index)])), catalogue)
+            # Beside a report, only another traceback is a failure of its own.
+            if not known or (event.signature and event.signature.frame and known.isdisjoint(event.signature.keys)):
+                self.events.append(event)
+        self.events = list({event.id: event for event in self.events}.values())[:MAX_EVENTS]
+        if issue:  # It is known by its address, whatever id a report in it claims.
+            self.events = [replace(it, id=_digest([origin, str(index)])) for index, it in enumerate(self.events)]
+
+
+def _events(survey: Survey, issue: Issue | None, time: datetime) -> Iterator[Event]:
+    facts = read_facts(survey.ends) if survey.failures else Evidence()
+    for failure in survey.failures:
         log, failures = survey.place_of(failure)
-        native_lines = _native_lines(log, failure, failures)
-        event = Event(
-            id=_digest([origin, str(index)]),
-            time=time or datetime.now(timezone.utc),
+        yield Event(
+            time=time,
             source="log",
             exceptions=tuple(failure.exceptions),
-            native_lines=native_lines,
+            native_lines=_native_lines(log, failure, failures),
             issue=issue,
             evidence=_evidence(log, failure, facts_at(facts, log, failure.end)),
         )
-        events.append(analyze(event, catalogue))
-    return events
 
 
 def log_texts(stream: IO[bytes]) -> Iterator[str]:

@@ -1,12 +1,18 @@
-"""An event as a report for an issue tracker. The log reader reads it back into the same group."""
+"""An event as a report for an issue tracker. The log reader reads it back as the same event."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from tensortriage_core.event import NATIVE_CRASH, Diagnosis, Event, ExceptionInfo
+from tensortriage_core.event import NATIVE_CRASH, SCHEMA, Diagnosis, Event, ExceptionInfo
 from tensortriage_core.facets import FACETS
 from tensortriage_core.render.facts import evidence_facts
 from tensortriage_core.render.terminal import plain
+
+FIRST_HEADING = "### Error"
+DATA_START = '{"tensortriage_report":'
+# A tracker is public, so the install's id stays out. The signature and the diagnoses are worked out again.
+DATA_FIELDS = ("id", "time", "source", "mechanism", "fingerprint", "exceptions", "native_lines", "facets", "evidence")
 
 _CODE = re.compile(r"`([^`]+)`")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~$&]|^[-+#=]|(?<=^\d)[.)]")
@@ -14,16 +20,17 @@ _LINKED = re.compile(r"[\w.+-]{0,64}@[\w./-]+|[\w./-]{0,80}#\d+|(?:https?://|www
 _CHAINED = "\n\nThe above exception was the direct cause of the following exception:\n\n"
 
 
-def as_markdown(event: Event) -> str:
+def as_markdown(event: Event, *, with_data: bool = True) -> str:
     """The stack, the diagnosis, the facets and the evidence. Text from the event is never markup or a mention."""
     packages = event.evidence.software.packages if event.evidence.software else {}
     facets = [(FACETS[name], value) for name, value in event.facets.items() if name in FACETS and name != "cause"]
     blocks = [
-        "### Error",
+        FIRST_HEADING,
         _fenced(as_traceback(event)),
         *(block for diagnosis in event.diagnoses for block in _diagnosis(diagnosis)),
         *_facts("Environment", [*facets, *(item for item in packages.items() if item[0] not in event.facets)]),
         *_facts("Evidence", evidence_facts(event)),
+        *(_data(event) if with_data else ()),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -31,6 +38,14 @@ def as_markdown(event: Event) -> str:
 def as_traceback(event: Event) -> str:
     """The native lines, then the chain as Python or faulthandler prints it."""
     return "\n".join([*event.native_lines, _CHAINED.join(map(_traceback, event.exceptions))])
+
+
+def _data(event: Event) -> Iterator[str]:
+    fields = {name: value for name, value in event.to_dict().items() if name in DATA_FIELDS}
+    line = json.dumps(fields, separators=(",", ":")).replace("`", "\\u0060")
+    yield "<details><summary>The same as data, for tensortriage</summary>"
+    yield _fenced(f"{DATA_START}{SCHEMA},{line[1:]}")
+    yield "</details>"
 
 
 def _traceback(error: ExceptionInfo) -> str:
@@ -44,13 +59,18 @@ def _traceback(error: ExceptionInfo) -> str:
 
 
 def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
-    yield f"### Diagnosis: {_code(diagnosis.id)} ({diagnosis.confidence})"
-    yield _prose(diagnosis.summary)
-    yield from _list("Why", "-", map(_prose, diagnosis.because))
-    yield from _list("What to do", "1.", map(_prose, diagnosis.steps))
-    yield from _list("What to avoid", "-", map(_prose, diagnosis.avoid))
+    yield f"### Diagnosis: {code(diagnosis.id)} ({diagnosis.confidence})"
+    yield from advice(diagnosis)
+
+
+def advice(diagnosis: Diagnosis) -> Iterator[str]:
+    """A diagnosis without its name, a block at a time."""
+    yield prose(diagnosis.summary)
+    yield from _list("Why", "-", map(prose, diagnosis.because))
+    yield from _list("What to do", "1.", map(prose, diagnosis.steps))
+    yield from _list("What to avoid", "-", map(prose, diagnosis.avoid))
     # In code marks, an address does not notify the thread that it cites.
-    yield from _list("Sources", "-", map(_code, diagnosis.sources))
+    yield from _list("Sources", "-", map(code, diagnosis.sources))
 
 
 def _list(title: str, marker: str, entries: Iterable[str]) -> Iterator[str]:
@@ -75,11 +95,11 @@ def _fenced(text: str) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     return f"`{_one_line(text).replace('`', chr(39)) or ' '}`"
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     """Diagnosis text, in which backticks mark code. Whatever a tracker would link becomes code too."""
     pieces = _CODE.split(_one_line(text))
     marked = "".join(
