@@ -52,6 +52,7 @@ class Signature:
     package: str | None = None  # whose code is responsible
     frame: Frame | None = None  # the responsible frame
     former_keys: tuple[str, ...] = ()  # those of `keys` that only find a group which an earlier release made
+    message_keys: tuple[str, ...] = ()  # which only join a paste with no stack to another event
 
 
 @dataclass(frozen=True, slots=True)

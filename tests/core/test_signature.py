@@ -210,7 +210,7 @@ def test_a_signature_explains_itself_and_released_keys_do_not_move():
     failure = event(raised(META, FUSE, *MOVE))
     signature = signature_for(failure)
     assert signature.text == "Cannot copy out of meta tensor | awq block.py __init__"
-    assert (signature.version, signature.keys, signature.package) == (1, ("e60c4e2530f65a04ec0491dd5113625a",), "awq")
+    assert (signature.version, signature.keys, signature.package) == (2, ("e60c4e2530f65a04ec0491dd5113625a",), "awq")
     assert "Skipped plumbing: to, _apply, convert." in signature.reasons
     assert title_for(failure) == "NotImplementedError: Cannot copy out of meta tensor; no data"
 

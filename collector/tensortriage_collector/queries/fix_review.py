@@ -18,6 +18,7 @@ from tensortriage_core.fixes import Fix
 from tensortriage_core.fixes.reading import MAX_LIST
 from tensortriage_core.fixes.rule import MAX_SUMMARY
 from tensortriage_core.fixes.writing import to_toml
+from tensortriage_core.signature.stackless import CLAIM_MARK
 
 MAX_TRIED = 2000
 MAX_SHOWN = 100
@@ -62,7 +63,7 @@ def _group_rules(connection: Connection, fix: MaintainerFix) -> Iterator[Fix]:
     if fix.group_id is None:
         return
     family = group_keys.c.group_id.in_(with_merged(connection, [fix.group_id]))
-    keys = sorted(connection.scalars(select(group_keys.c.key).where(family)))
+    keys = sorted(connection.scalars(select(group_keys.c.key).where(family, ~group_keys.c.key.contains(CLAIM_MARK))))
     text = _PLACEHOLDER.sub(r"{\g<0>}", fix.text)
     summary, _, rest = text.partition("\n\n")
     if len(summary) > MAX_SUMMARY or "\n" in summary:

@@ -23,6 +23,7 @@ from tensortriage_core.logs.reports import take_reports
 from tensortriage_core.logs.sections import Survey
 from tensortriage_core.logs.surroundings import native_lines_in, progress_in, warnings_in
 from tensortriage_core.out_of_memory import read_allocator
+from tensortriage_core.signature.stackless import own_keys
 
 MAX_LOG_BYTES = 50_000_000
 
@@ -70,7 +71,7 @@ class Reading:
         if survey.has_null_bytes and not (survey.failures or self.reported):
             raise NotText
         self.events = [analyze(replace(event, issue=issue), catalogue) for event in self.reported]
-        known = {key for event in self.events if event.signature for key in event.signature.keys}
+        known = {key for event in self.events if event.signature for key in own_keys(event.signature)}
         origin = _digest([issue.url]) if issue else survey.digest
         for index, event in enumerate(_events(survey, issue, time)):
             event = analyze(replace(event, id=_digest([origin, str(index)])), catalogue)

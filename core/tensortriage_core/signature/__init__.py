@@ -33,9 +33,11 @@ from tensortriage_core.signature.messages import (
     sentence_of,
     usual_type,
 )
+from tensortriage_core.signature.specific import is_widespread, specific_messages
+from tensortriage_core.signature.stackless import has_stack
 
 # A change that moves any released signature needs a new version, whose keys are followed by this version's.
-VERSION = 1
+VERSION = 2
 MAX_TITLE = 160
 # A request for this share of the card is its caller's doing. A smaller one merely came last.
 LARGE_ALLOCATION = 0.25
@@ -63,10 +65,17 @@ def signature_for(event: Event) -> Signature:
     )
     if _has_fingerprint(event):
         return _with_fingerprint(signature, event.fingerprint)
+    is_cut = any("<text>" in text for text in (exception.message, *event.native_lines))
     if hiding := hiding_gist(exception, event.native_lines):
-        is_cut = any("<text>" in text for text in (exception.message, *event.native_lines))
-        return _with_placeholders(signature, _texts(hiding, places), is_cut)
-    return signature
+        signature = _with_placeholders(signature, _texts(hiding, places), is_cut)
+    return signature if (hiding and is_cut) or exception.type == MESSAGE else _with_message(signature, exception, gist)
+
+
+def is_telling(event: Event) -> bool:
+    """Whether another event of its group is likely to be the same bug, and not just the same stock message."""
+    signature = event.signature or signature_for(event)
+    has_one_source = gist_of(signed_exception(event), event.native_lines).scope == "message"
+    return has_stack(signature) or bool(signature.message_keys) or has_one_source
 
 
 def wording_of(event: Event) -> Wording | None:
@@ -190,6 +199,13 @@ def _with_placeholders(signature: Signature, texts: list[str], is_cut: bool) -> 
     )
 
 
+def _with_message(signature: Signature, exception: ExceptionInfo, gist: Gist) -> Signature:
+    keys = tuple(_key(f"message {text}") for text in specific_messages(exception.type, gist))
+    why = ["The message is specific, so a paste with no stack joins the one group that has it."] if keys else []
+    shown = signature.keys if is_widespread(gist) else (*signature.keys, *keys)
+    return replace(signature, keys=shown, message_keys=keys, reasons=(*signature.reasons, *why))
+
+
 def _has_fingerprint(event: Event) -> bool:
     return not all(map(_DEFAULT_FINGERPRINT.fullmatch, event.fingerprint))
 
@@ -210,4 +226,5 @@ def _without_dunders(text: str) -> str:
 
 
 def _key(text: str) -> str:
-    return hashlib.sha256(f"{VERSION}:{_without_dunders(text)}".encode(errors="replace")).hexdigest()[:32]
+    """Version 2 only added keys, so each is still made as in version 1."""
+    return hashlib.sha256(f"1:{_without_dunders(text)}".encode(errors="replace")).hexdigest()[:32]

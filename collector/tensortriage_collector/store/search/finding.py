@@ -29,6 +29,7 @@ from tensortriage_core.records import clip_text
 from tensortriage_core.scrub import scrub_text
 from tensortriage_core.signature import signed_exception
 from tensortriage_core.signature.messages import sentence_of
+from tensortriage_core.signature.stackless import own_keys
 
 MAX_SEARCH = 200_000
 MAX_SHORT_SEARCH = 300  # what a page's address holds
@@ -100,7 +101,7 @@ def _failure_in(text: str) -> Event | None:
 
 
 def _by_signature(project_id: int, event: Event) -> Iterator[Select[int]]:
-    for key in event.signature.keys if event.signature else ():
+    for key in own_keys(event.signature) if event.signature else ():
         keyed = select(group_keys.c.group_id).where(group_keys.c.project_id == project_id, group_keys.c.key == key)
         yield _roots(project_id).where(groups.c.id.in_(keyed))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, fields
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import bindparam, func, insert, select, true, update
 
@@ -15,6 +16,7 @@ from tensortriage_collector.store.writing.appending import Appender, Standing
 from tensortriage_core.records import clip_text, dump
 from tensortriage_core.signature import title_for, wording_of
 from tensortriage_core.signature.matching import MAX_COMPARED, Wording, matching_group
+from tensortriage_core.signature.stackless import group_by_message, is_borrowed, new_claims, own_keys
 
 MAX_KEYS = 200  # for one group; a sender could otherwise teach it a new key with every event
 RETRY_S = 60  # an SDK that is told to wait holds back the events of known groups too
@@ -54,14 +56,22 @@ _NEW_GROUP = insert(groups).returning(groups.c.id)
 
 
 def find_group(appender: Appender, entry: Entry) -> int | None:
-    """The group of the event's first known key, or else the one whose wording it matches."""
+    """The group of the event's first known key, or else the one whose wording or message it has."""
+    found = [_group_of(appender, key) for key in own_keys(entry.signature)]
+    by_key = next(filter(None, found), None)
+    return by_key or _by_wording(appender, entry) or group_by_message(entry.signature, partial(_holder, appender))
+
+
+def _group_of(appender: Appender, key: str) -> int | None:
     known = appender.known.keys
-    for key in entry.signature.keys:
-        if key not in known and (
-            found := appender.connection.scalar(_KEY, {"project": appender.project_id, "key": key})
-        ):
-            known[key] = found
-    return next((known[key] for key in entry.signature.keys if key in known), None) or _by_wording(appender, entry)
+    if key not in known and (found := appender.connection.scalar(_KEY, {"project": appender.project_id, "key": key})):
+        known[key] = found
+    return known.get(key)
+
+
+def _holder(appender: Appender, claim: str) -> int | None:
+    group_id = _group_of(appender, claim)
+    return group_id and standing_of(appender, group_id).root_id
 
 
 def _by_wording(appender: Appender, entry: Entry) -> int | None:
@@ -76,12 +86,16 @@ def _by_wording(appender: Appender, entry: Entry) -> int | None:
 
 def teach_keys(appender: Appender, entry: Entry, group_id: int, number: int) -> None:
     """Give the group those of the event's keys that `find_group` did not know, and its wording with the first."""
-    keys, former = entry.signature.keys, entry.signature.former_keys
-    new = [key for key in dict.fromkeys(keys) if key not in appender.known.keys and key not in former]
+    signature, root_id, holder = entry.signature, standing_of(appender, group_id).root_id, partial(_holder, appender)
+    if is_borrowed(signature, root_id, holder):
+        return
+    keys, former = own_keys(signature), signature.former_keys
+    own = [key for key in dict.fromkeys(keys) if key not in appender.known.keys and key not in former]
+    new = [*own, *new_claims(signature, root_id, holder)]
     if not new or appender.connection.execute(_KEY_COUNT, {"group": group_id}).scalar_one() >= MAX_KEYS:
         return
     shared = {"project_id": appender.project_id, "group_id": group_id, "number": number}
-    rows = [{**shared, "key": key, "signature": dump(entry.signature) if key == new[0] else None} for key in new]
+    rows = [{**shared, "key": key, "signature": dump(signature) if key in own[:1] else None} for key in new]
     appender.connection.execute(insert(group_keys), rows)
     if new[0] == keys[0] and (wording := wording_of(entry.event)):
         appender.connection.execute(insert(wordings), shared | asdict(wording))
