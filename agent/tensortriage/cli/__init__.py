@@ -15,6 +15,7 @@ _COMMANDS = {
     "install": ("tensortriage.cli.install", "Add the agent to a web UI, such as ComfyUI."),
     "uninstall": ("tensortriage.cli.install", "Remove the agent from a web UI."),
     "diagnose": ("tensortriage.cli.diagnose", "Name the cause of the failures in logs or issue text."),
+    "reply": ("tensortriage.cli.reply", "Write the comment that answers a GitHub issue."),
     "events": ("tensortriage.cli.events", "List, show, send or clear this machine's events."),
     "fix": ("tensortriage.cli.fix", "Mend the install behind a failure, or undo that."),
     "consent": ("tensortriage.cli.consent", "Say whether a host may send its events."),

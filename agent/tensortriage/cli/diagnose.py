@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import click
 
-from tensortriage.settings import home_folder
+from tensortriage.cli.own_fixes import fixes_option
 from tensortriage_core.event import Event
-from tensortriage_core.fixes import Catalogue, FixError, builtin_catalogue, load_catalogue
+from tensortriage_core.fixes import Catalogue
 from tensortriage_core.logs import LogTooLarge, NotText, log_texts, read_log
 from tensortriage_core.render import as_text, plain
 from tensortriage_core.signature import title_for
@@ -36,13 +36,12 @@ class _Reading(NamedTuple):
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each file.")
 @click.option("--all", "in_full", is_flag=True, help="Explain every failure in full, not only the primary one.")
-@click.option("--fixes", metavar="FOLDER", help="Use these rules too, in place of fixes/ in the agent's folder.")
-def diagnose(files: Sequence[str], as_json: bool, in_full: bool, fixes: str | None) -> None:
+@fixes_option
+def diagnose(files: Sequence[str], as_json: bool, in_full: bool, catalogue: Catalogue) -> None:
     """Name the cause of the failures in logs or issue text. FILE may be - for standard input.
 
     Nothing is sent or stored. The exit status is 1 if a file could not be read, and otherwise 0.
     """
-    catalogue = _catalogue(Path(fixes) if fixes else None)
     readings = []
     for file in files:
         reading = _read(file, catalogue)
@@ -55,14 +54,6 @@ def diagnose(files: Sequence[str], as_json: bool, in_full: bool, fixes: str | No
         _print("\n".join(_group_lines(readings)))
     if any(reading.refusal for reading in readings):
         sys.exit(1)
-
-
-def _catalogue(folder: Path | None) -> Catalogue:
-    own = folder or home_folder() / "fixes"
-    try:
-        return load_catalogue(own) + builtin_catalogue() if folder or own.is_dir() else builtin_catalogue()
-    except FixError as error:
-        raise click.BadParameter(plain(str(error)), param_hint="--fixes") from None
 
 
 def _read(file: str, catalogue: Catalogue) -> _Reading:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tensortriage_core.logs.facts import MAX_END_CHARS, latest_loads
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log
-from tensortriage_core.logs.ranking import Ranked, fold, rank
+from tensortriage_core.logs.ranking import Ranked, Standing, fold, rank
 
 SECTION_CHARS = 500_000
 OVERLAP_CHARS = 120_000  # A failure is read with at least a third of this on either side of its start.
@@ -47,6 +47,11 @@ class Survey:
     def failures(self) -> list[Failure]:
         """The primary one first."""
         return [failure for _, failure in self._ranked]
+
+    @property
+    def standing(self) -> Standing:
+        """That of the primary failure."""
+        return self._ranked[0][0]
 
     @property
     def ends(self) -> str:
