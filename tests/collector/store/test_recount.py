@@ -152,7 +152,13 @@ class Model:
                 gpu: count for gpu, count in counted(kept, "gpu").items() if gpu
             }
             assert sum(row.trend) == events([r for r in kept if (self.now.date() - r.event.time.date()).days < 30])
-            assert not kept or row.last_seen == max(record.event.time for record in kept)
+            if kept:
+                latest = max(record.event.time for record in kept)
+                assert row.last_seen == latest or (self.has_expired(row.id) and row.last_seen > latest)
+
+    def has_expired(self, root):
+        """A limit may take any fact, and its group still knows when it was first and last seen."""
+        return any(record.expired and self.root(record.group) == root for record in self.records)
 
     def check_facets(self, where):
         counts = queries.facet_counts(self.store(), self.project, where)
@@ -180,9 +186,8 @@ class Model:
                 records = own.get(row.id, [])
                 assert (row.events, row.expired_events) == (events(records), events(records) - events(live(records)))
                 if times := [record.event.time.timestamp() for record in live(records)]:
-                    ever = [record.event.time.timestamp() for record in records]  # a limit may take any fact
-                    assert row.first_seen_s in {time for time in ever if time <= min(times)}
-                    assert row.last_seen_s in {time for time in ever if time >= max(times)}
+                    assert row.first_seen_s == min(times) or (row.expired_events and row.first_seen_s < min(times))
+                    assert row.last_seen_s == max(times) or (row.expired_events and row.last_seen_s > max(times))
             sizes = [connection.scalar(select(func.sum(func.length(table.c.data)))) or 0 for table in (bodies, parts)]
             assert connection.scalar(select(projects.c.stored_bytes)) == sum(sizes)
             used = {part for row in connection.execute(select(bodies.c["stack", "packages"])) for part in row}
