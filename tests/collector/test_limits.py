@@ -1,16 +1,17 @@
 """A real server refuses what is too large, stays small, and keeps serving."""
 
 import json
+import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tensortriage_collector.protocols.payloads import MAX_BODY_BYTES, MAX_JSON_BYTES, MAX_JSON_VALUES, MIB
-from tensortriage_collector.web.server import MAX_CONNECTIONS
+from tensortriage_collector.web.connections import MAX_CONNECTIONS
 from tensortriage_core.logs import MAX_LOG_BYTES
 from tests.support.envelopes import COMPRESSORS, envelope, sentry_event
 from tests.support.paths import FOUNDING_LOGS
@@ -71,7 +72,51 @@ def test_a_sender_that_does_not_stop_to_listen_still_gets_its_413(server, chunke
 def test_headers_and_chunk_lines_have_an_end(server):
     start = b"POST /api/1/envelope/ HTTP/1.1\r\n"
     assert b" 431 " in raw(server, start + b"A: " + b"a" * 100_000)
-    assert b" 400 " in raw(server, start + b"Transfer-Encoding: chunked\r\n\r\n" + b"0" * 100_000)
+    assert b" 431 " in raw(server, start + b"Transfer-Encoding: chunked\r\n\r\n" + b"0" * 600_000)
+    assert b" 400 " in raw(server, b"GET /healthz HTTP/1.1\r\n\r\n" * 1000)
+
+
+def test_an_offer_of_http_2_does_not_cost_the_body(server):
+    event = sentry_event()
+    answer = server.send(envelope(event), {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"})
+    assert answer.json["id"] == event["event_id"]
+
+
+@pytest.mark.parametrize(
+    ("path", "header", "status"),
+    [
+        ("/api/1/envelope/?sentry_key=wrong", "", 403),
+        ("/api/1/envelope/", "", 403),
+        ("/api/1/store/", "", 403),
+        ("/v1/traces", "Authorization: Bearer wrong\r\n", 401),
+        ("/api/v1/projects/1/logs", "Authorization: Bearer wrong\r\n", 401),
+        ("/login", "Content-Type: application/x-www-form-urlencoded\r\n", 413),
+        ("/nowhere", "", 404),
+    ],
+)
+def test_a_request_with_no_valid_key_is_refused_before_its_body_reaches_the_disk(server, path, header, status):
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{header}Content-Length: {10 * MIB}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        connection.sendall(head.encode() + b'{"dsn": "http://wrong@localhost/1"}\n' + bytes(MIB))
+        assert connection.recv(100).split()[1] == b"%d" % status
+        assert temporary_files(server) == []
+
+
+def temporary_files(server):
+    names = []
+    for descriptor in Path(f"/proc/{server.process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            names.append(str(descriptor.readlink()))
+    return [name for name in names if name.endswith("(deleted)")]
+
+
+@pytest.mark.parametrize("encoding", COMPRESSORS)
+def test_a_large_envelope_may_carry_its_key_in_its_first_line(server, encoding):
+    noise = random.Random(0).randbytes(MIB // 2)
+    body = envelope(sentry_event(), dsn=server.dsn) + b'{"type":"attachment","length":%d}\n' % len(noise) + noise
+    headers = {"Content-Encoding": encoding, "Connection": "close"}
+    assert server.request("POST", "/api/1/envelope/", COMPRESSORS[encoding](body), headers).status == 200
+    assert server.request("POST", "/api/2/envelope/", COMPRESSORS[encoding](body), headers).status == 403
 
 
 def test_a_large_attachment_does_not_cost_its_event(server):

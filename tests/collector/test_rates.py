@@ -1,4 +1,5 @@
 from ipaddress import ip_network
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,11 +8,17 @@ from tensortriage_collector.settings import Settings
 from tensortriage_collector.web.proxies import apply_forwarding
 
 
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1000.0)
+    monkeypatch.setattr("throttled.utils.now_mono_f", lambda: clock.now)
+    return clock
+
+
 class Sender:
     def __init__(self, **settings):
-        self.now = 1000.0
         limits = {"install_events_per_minute": 6, "client_events_per_minute": 12, "project_events_per_minute": 30}
-        self.rates = Rates(Settings(**limits | settings), lambda: self.now)
+        self.rates = Rates(Settings(**limits | settings))
 
     def admitted(self, events, address="192.0.2.1", install=None, project_id=1):
         for sent in range(events):
@@ -23,13 +30,13 @@ class Sender:
         return events
 
 
-def test_a_minutes_allowance_comes_at_once_and_returns_evenly():
+def test_a_minutes_allowance_comes_at_once_and_returns_evenly(clock):
     sender = Sender()
     assert sender.admitted(20) == 12
     assert sender.refusal.retry_after_s == 5
-    sender.now += 5
+    clock.now += 5
     assert sender.admitted(20) == 1
-    sender.now += 3600
+    clock.now += 3600
     assert sender.admitted(20) == 12
 
 

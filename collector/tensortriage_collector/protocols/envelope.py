@@ -47,6 +47,11 @@ def read_envelope(data: bytes) -> Batch:
     return envelope
 
 
+def read_dsn(start: bytes) -> str:
+    """The DSN that an envelope's first line names, if any."""
+    return as_text(_read_header(start, 0, "The envelope's header")[0].get("dsn"))
+
+
 def read_bare_event(data: bytes) -> Batch:
     """The body of the older `store` route: one event and no framing."""
     event = parse_object(data, "The event")

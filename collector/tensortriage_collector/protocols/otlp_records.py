@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import islice
 from typing import Any, Literal
 
+import leb128
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -103,12 +105,11 @@ class _Fields:
                 yield slice(start, position)
 
     def _varint(self, position: int) -> tuple[int, int]:
-        value = 0
-        for index, byte in enumerate(self._data[position : position + 10]):
-            value |= (byte & 0x7F) << 7 * index
-            if byte < 0x80:
-                return value, position + index + 1
-        raise DecodeError("it ends early")
+        try:
+            value, size = leb128.u.decode_reader(BytesIO(self._data[position : position + 10]))
+        except EOFError:
+            raise DecodeError("it ends early") from None
+        return value, position + size
 
 
 def _protobuf_exceptions(data: bytes, signal: Signal, shared: Attributes) -> Iterator[Record]:

@@ -39,14 +39,19 @@ def too_large() -> TooLarge:
 
 def inflate(body: bytes, encoding: str, limit: int) -> bytes | None:
     """Undo a `Content-Encoding`. None if that makes more than `limit` bytes, which is found without making them."""
+    data = inflate_start(body, encoding, limit + 1)
+    return data if len(data) <= limit else None
+
+
+def inflate_start(body: bytes, encoding: str, size: int) -> bytes:
+    """Stops once it has `size` bytes, so the body may be cut short after those."""
     inflater = _INFLATERS.get(encoding.strip().lower())
     if inflater is None:
         raise Unsupported("Content-Encoding must be gzip, deflate, br, zstd or identity.")
     try:
-        data = inflater(body, limit + 1)
+        return inflater(body, size)
     except (zlib.error, brotli.error, zstd.ZstdError, EOFError) as error:
         raise Invalid(f"The body is cut short or is not what its Content-Encoding says: {error}.") from None
-    return data if len(data) <= limit else None
 
 
 def parse_object(data: bytes, what: str) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from werkzeug import Request, Response
 
 from tensortriage_collector.ingest.keys import Unauthorized
 from tensortriage_collector.ingest.pipeline import Ingest
+from tensortriage_collector.protocols.batch import Batch
 from tensortriage_collector.protocols.otlp import MAX_EVENTS, read_records
 from tensortriage_collector.protocols.otlp_records import MAX_RECORD_BYTES, Signal, json_records, protobuf_records
 from tensortriage_collector.protocols.payloads import MIB, Unsupported
-from tensortriage_collector.web.bodies import decoded
+from tensortriage_collector.web.bodies import with_decoded
 
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
@@ -36,9 +37,12 @@ def take(ingest: Ingest, request: Request, signal: Signal | None) -> Response:
     address = request.remote_addr or ""
     ingest.check_client(project, address)
     records = json_records if request.mimetype == JSON else protobuf_records
-    with decoded(request, lambda data: read_records(records(data, signal) if data else ())) as batch:
+
+    def store(batch: Batch) -> Response:
         receipts = ingest.add_batch(project, batch, address)
-    return _response(request, _answer(signal, batch.rejected + len(batch.events) - len(receipts)))
+        return _response(request, _answer(signal, batch.rejected + len(batch.events) - len(receipts)))
+
+    return with_decoded(request, b"", lambda data: read_records(records(data, signal) if data else ()), store)
 
 
 def refusal(request: Request, status: int, message: str) -> Response:

@@ -22,7 +22,7 @@ from tensortriage_collector.protocols.payloads import TooLarge, Unsupported
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store import Store, StoreUnavailable
 from tensortriage_collector.web import otlp_routes, sentry_routes
-from tensortriage_collector.web.bodies import SMALL_BYTES
+from tensortriage_collector.web.bodies import OTHER_CPU_S, SMALL_BYTES
 from tensortriage_collector.web.proxies import apply_forwarding
 
 if TYPE_CHECKING:
@@ -84,7 +84,8 @@ class CollectorRoutes:
             response = _refusal(request, route, 405, "This route takes POST requests.")
             response.headers["Allow"] = "OPTIONS, POST"
         response.headers.extend(_CORS)
-        cpu_s, malformed = time.thread_time() - cpu_s, response.status_code in (400, 413)
+        cpu_s = time.thread_time() - cpu_s + request.environ.get(OTHER_CPU_S, 0)
+        malformed = response.status_code in (400, 413)
         self._ingest.rates.charge_work(request.remote_addr or "", cpu_s, malformed=malformed)
         metrics.requests.labels(route[2] or route[3], response.status_code).inc()
         metrics.request_seconds.observe(time.perf_counter() - started)

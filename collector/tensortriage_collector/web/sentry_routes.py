@@ -7,8 +7,9 @@ from werkzeug import Request, Response
 
 from tensortriage_collector.ingest.keys import Unauthorized
 from tensortriage_collector.ingest.pipeline import Ingest
-from tensortriage_collector.protocols.envelope import read_bare_event, read_envelope
-from tensortriage_collector.web.bodies import decoded
+from tensortriage_collector.protocols.batch import Batch
+from tensortriage_collector.protocols.envelope import MAX_HEADER_BYTES, read_bare_event, read_dsn, read_envelope
+from tensortriage_collector.web.bodies import START_BYTES, inflated_start, with_decoded
 from tensortriage_core.records import dump
 from tensortriage_core.wire import Reply
 
@@ -19,17 +20,24 @@ _UNWANTED = "3600:transaction;span;session;log_item;trace_metric;profile;profile
 
 
 def take(ingest: Ingest, request: Request, project_id: int, *, enveloped: bool) -> Response:
-    keys, address = _request_keys(request), request.remote_addr or ""
+    keys, address, start = _request_keys(request), request.remote_addr or "", b""
     if keys or not enveloped:
         ingest.check_client(ingest.keys.project(_only(keys), project_id), address)
     else:
         ingest.rates.check_client(address, project_id)
-    with decoded(request, read_envelope if enveloped else read_bare_event) as batch:
+        start = request.stream.read(START_BYTES)
+        if len(start) == START_BYTES:  # the key is in the first line, so the rest need not be fetched to check it
+            dsn = read_dsn(inflated_start(request, start, MAX_HEADER_BYTES + 1))
+            ingest.keys.project(_only(set(_DSN_KEY.findall(dsn))), project_id)
+
+    def store(batch: Batch) -> Response:
         project = ingest.keys.project(_only(keys.union(_DSN_KEY.findall(batch.dsn))), project_id)
         receipts = ingest.add_batch(project, batch, address)
-    reply = ingest.reply(project, receipts[0]) if receipts else Reply(id=batch.id or None)
-    headers = {"X-Sentry-Rate-Limits": _UNWANTED} if batch.skipped and not batch.events else None
-    return Response(json.dumps(dump(reply)), headers=headers, content_type="application/json")
+        reply = ingest.reply(project, receipts[0]) if receipts else Reply(id=batch.id or None)
+        headers = {"X-Sentry-Rate-Limits": _UNWANTED} if batch.skipped and not batch.events else None
+        return Response(json.dumps(dump(reply)), headers=headers, content_type="application/json")
+
+    return with_decoded(request, start, read_envelope if enveloped else read_bare_event, store)
 
 
 def refusal(status: int, message: str, pause_s: int | None) -> Response:

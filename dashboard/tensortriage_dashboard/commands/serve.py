@@ -16,10 +16,11 @@ from tensortriage_collector.protocols.payloads import MAX_BODY_BYTES
 from tensortriage_collector.settings import DEFAULT_HOST, DEFAULT_PORT, Settings, load_settings
 from tensortriage_collector.store import Store, StoreUnavailable
 from tensortriage_collector.upkeep import alerts, background
+from tensortriage_collector.web.connections import MAX_CONNECTIONS
 from tensortriage_collector.web.logbook import start_logging
 from tensortriage_collector.web.process import prepare_process
 from tensortriage_collector.web.routes import CollectorRoutes
-from tensortriage_collector.web.server import MAX_CONNECTIONS, HttpServer, listen
+from tensortriage_collector.web.server import HttpServer, listen
 from tensortriage_dashboard.commands.opening import explained, opened
 
 log = logging.getLogger(__name__)
