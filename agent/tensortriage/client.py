@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from tensortriage.echoes import Echoes
     from tensortriage.evidence.activity import Activity
     from tensortriage.outbox.usage import Counts
+    from tensortriage.recoveries.watch import Recoveries
     from tensortriage_core.event import Event, ExceptionInfo, Mechanism
     from tensortriage_core.evidence import Evidence
 
@@ -67,6 +68,7 @@ class Client:
         self.outbox = Outbox(self.settings, self._say, self.run_folder)
         self.started_at = time.time()
         self._echoes: Echoes | None = None
+        self._recoveries: Recoveries | None = None
         self.budget = Budget()
         self._claiming = RLock()
 
@@ -77,6 +79,18 @@ class Client:
         with self._claiming:
             self._echoes = self._echoes or Echoes(self.settings.home, self.started_at)
         return self._echoes
+
+    @property
+    def recoveries(self) -> Recoveries | None:
+        """None unless the user shares usage data."""
+        if not (self.settings.usage and self.settings.dsn) or "snapshots" in self.settings.disabled:
+            return None
+        if self._recoveries is None:
+            from tensortriage.recoveries.watch import Recoveries
+
+            with self._claiming:
+                self._recoveries = self._recoveries or Recoveries(self.outbox, self.outcomes)
+        return self._recoveries
 
     def configure(self, settings: Settings) -> None:
         self.settings = settings
@@ -125,7 +139,9 @@ class Client:
         exceptions = (replace(failure, frames=frames_of((it, it.f_lineno) for it in running_frames())[::-1]),)
         key = key_of_exceptions(exceptions)
         entry: Entry | None = self._once(
-            key, "silent", lambda: self._report(key, self._read(exceptions, "silent", None, activity))
+            key,
+            "silent",
+            lambda: self._report(key, self._read(exceptions, "silent", None, activity), activity=activity),
         )
         return entry
 
@@ -277,6 +293,7 @@ class Client:
         raw: Event,
         chain: Sequence[BaseException] = (),
         death: Finding | None = None,
+        activity: Activity | None = None,
     ) -> Entry | None:
         """`death` is given where the process that failed is not this one."""
         settings, python = (death.settings, death.python) if death else (self.settings, own_python())
@@ -289,6 +306,9 @@ class Client:
             self.console.hold(local, bool(death and death.is_earlier))
         if not self.outbox.add(key, entry, settings):
             self.console.drop(local.id)  # It is a crash loop, and the user has been told often enough.
+        with guarded("recoveries"):
+            if death is None and (recoveries := self.recoveries):
+                recoveries.note_failure(raw, entry.event, chain, activity)
         return entry
 
     def _judge(

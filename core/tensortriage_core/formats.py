@@ -42,6 +42,14 @@ def model_name(path_or_id: str) -> str | None:
     return names[-1] if names else None
 
 
+def plain_name(name: str) -> str:
+    """What a model's name has in common with those of its other formats: `llama-2-7b.Q4_K_M.gguf` gives `llama_2_7b`."""
+    words = re.sub(r"[.\s-]+", "_", _WEIGHTS_FILE.sub("", name.rpartition("/")[2].lower()))
+    for _, cue, quant in _formats():
+        words = cue.sub("", quant.sub("", words) if quant else words)
+    return "_".join(it for it in words.split("_") if it and it not in knowledge("formats")["precision_words"])
+
+
 @cache
 def _formats() -> list[tuple[str, re.Pattern[str], re.Pattern[str] | None]]:
     def whole_words(pattern: str) -> re.Pattern[str]:

@@ -1,17 +1,19 @@
-"""What the agent and the collector add to Sentry's protocol: event contexts, usage totals and the ingest reply."""
+"""What the agent and the collector add to Sentry's protocol: event contexts, usage totals, recoveries and the ingest reply."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from tensortriage_core.event import SCHEMA, Event, Mechanism, NativeLines
-from tensortriage_core.evidence import Evidence
+from tensortriage_core.evidence import Change, Evidence
 from tensortriage_core.records import Limit, dump, load
 
 # Stock Sentry gives each context its own 8 KB, so every section of the evidence travels as `tensortriage_<section>`.
 CONTEXT = "tensortriage"
 _SOFTWARE = f"{CONTEXT}_software"
 USAGE_ITEM = "tensortriage_usage"  # an envelope item type, which stock Sentry skips
+RECOVERY_ITEM = "tensortriage_recovery"
+MAX_RECOVERY_CHANGES = 32
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,12 +38,26 @@ class UsageReport:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Recovery:
+    """A later try at the work that failed, and what differed by then. With no changes it was a plain retry."""
+
+    id: str
+    install: str
+    event: str  # the id of the failure's latest event
+    keys: Annotated[tuple[str, ...], Limit(16)] = ()  # of its signature
+    outcome: Literal["worked", "returned"]
+    changes: Annotated[tuple[Change, ...], Limit(MAX_RECOVERY_CHANGES)] = ()  # nearest to the failure first
+    by_fix: bool = False  # `tensortriage fix` made them
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
     """The collector's answer to an event."""
 
     id: str | None = None
     fix: Annotated[str | None, Limit(4000)] = None  # a maintainer's words
     fixed_in: str | None = None  # a release, later than the sender's, that resolves this failure
+    others: int | None = None  # how many other installs have reported it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -72,6 +72,8 @@ def show(settings: Settings, event_id: str | None, form: str | None) -> None:
             to = f" to {Destination(settings.home, entry.dsn).address}" if entry.dsn else ""
             click.echo(f"\nExactly this {'was' if entry.sent else 'would be'} sent{to}:")
         click.echo(json.dumps(sentry_payload(entry.event), indent=2))
+        for recovery in entry.recoveries if form is None else ():
+            click.echo(f"\nOf a later try, exactly this is reported:\n{json.dumps(recovery, indent=2)}")
 
 
 @events.command()
@@ -102,7 +104,12 @@ def clear(settings: Settings) -> None:
     """Delete every event on this machine, and whatever is waiting to be sent."""
     history = History(settings.home)
     count = len(list(history.newest_first()))
-    for folder in (history.folder, settings.home / "repeats", *settings.home.glob("destinations/*/spool")):
+    for folder in (
+        history.folder,
+        settings.home / "repeats",
+        settings.home / "failures",
+        *settings.home.glob("destinations/*/spool"),
+    ):
         for name in disk.names(folder):
             disk.delete(folder / name)
     disk.delete(history.folder.with_suffix(".json"))

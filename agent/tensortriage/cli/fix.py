@@ -7,11 +7,12 @@ import click
 
 from tensortriage.cli.options import find_entry
 from tensortriage.outbox.history import Entry, History
+from tensortriage.recoveries.fixing import Trial, report_remedy
 from tensortriage.remedies.journal import Journal, open_journal
 from tensortriage.remedies.plans import Plan
 from tensortriage.remedies.remedy import Refusal, Remedy
 from tensortriage.remedies.repair import Repair
-from tensortriage.settings import home_folder
+from tensortriage.settings import home_folder, settings_from
 from tensortriage_core.records import load
 from tensortriage_core.render import plain
 from tensortriage_core.signature import title_for
@@ -55,7 +56,7 @@ def _fix(entry: Entry, journal: Journal, yes: bool) -> None:
     try:
         if remedy is None or not remedy.options:
             raise Refusal(_why_no_remedy(entry))
-        _repair(Repair(remedy, journal, _say), yes)
+        _repair(Repair(remedy, journal, _say), yes, entry)
     except Refusal as refusal:
         if remedy is None or not remedy.git_commands:
             raise
@@ -63,13 +64,17 @@ def _fix(entry: Entry, journal: Journal, yes: bool) -> None:
         raise Refusal("\n  ".join([f"{refusal}\n{heading}", *remedy.git_commands])) from None
 
 
-def _repair(repair: Repair, yes: bool) -> None:
+def _repair(repair: Repair, yes: bool, entry: Entry) -> None:
     _show(repair)
     if not yes and not (sys.stdin and sys.stdin.isatty()):
         _stop("There is no terminal to ask at. Add --yes to carry this out.")
     if not yes and not click.confirm("Go ahead?"):
         _stop("You said no.")
-    if (kept := repair.carry_out()) is None:
+    kept = repair.carry_out()
+    trials: list[Trial] = [(it.versions, False) for it in repair.in_vain]
+    trials += [(kept.versions, True if repair.failing else None)] if kept else []
+    report_remedy(settings_from({}), entry.event.id, trials)
+    if kept is None:
         raise Refusal("No plan passed the check.")
     outcome = "The check passes now" if repair.failing else "The failure itself could not be checked"
     _say(f"Installed {', '.join(f'{name} {it}' for name, it in kept.versions.items())}. {outcome}.")

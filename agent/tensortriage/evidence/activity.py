@@ -27,12 +27,12 @@ class Activity:
         self.path: str | None = None
         self._model = Model(loader=loader if type(loader) is str else None)
         self._modules: list[weakref.ref[Module]] = []
-        self._settings: dict[str, Setting] = {}
+        self.settings: dict[str, Setting] = {}
         self._end_mark: Callable[[], None] = lambda: None
         self._watches_steps = False
         self._watcher: StepWatcher | None = None
         with guarded("activity"), overrides_off():
-            self._settings = known_settings(plain_entries(settings))
+            self.settings = known_settings(plain_entries(settings))
             self._take_model(model)
 
     def _take_model(self, model: object) -> None:
@@ -77,7 +77,7 @@ class Activity:
         return self._modules[0]() if self._modules else None
 
     def sampling(self) -> Sampling:
-        return replace(self._watcher.read() if self._watcher else Sampling(), settings=self._settings)
+        return replace(self._watcher.read() if self._watcher else Sampling(), settings=self.settings)
 
     def silent_failure(self) -> ExceptionInfo | None:
         """The failure, if the model produced NaN although nothing was raised."""

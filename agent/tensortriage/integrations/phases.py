@@ -157,6 +157,8 @@ class PhaseBlock(Block, CallScope):
             client.console.show_due(waited=True)
         if error is None and not self.failed and not self.is_nested:
             client.outcomes.note_success(self.phase.name)
+        if error is None and not self.failed and (recoveries := client.recoveries):
+            recoveries.note_activity(activity)
         if (
             running.settings.usage
             and self._counts

@@ -22,6 +22,7 @@ class Entry(NamedTuple):
     local_diagnoses: tuple[Diagnosis, ...] = ()  # for the user alone, since they may quote the error
     python: Python | None = None  # of the process that failed, for whichever process shows the collector's answer
     remedy: dict[str, Any] | None = None  # for `tensortriage fix`; it holds this machine's paths
+    recoveries: tuple[dict[str, Any], ...] = ()  # what has been reported of later tries
 
 
 class History:
@@ -38,6 +39,10 @@ class History:
     def mark_sent(self, event_id: str) -> None:
         for path in self._paths(f"-{event_id}.json"):
             disk.write(path, disk.read(path) | {"sent": True})
+
+    def add_recovery(self, event_id: str, recovery: dict[str, Any]) -> None:
+        if entry := self.get(event_id):
+            self.update(entry._replace(recoveries=(*entry.recoveries, recovery)))
 
     def get(self, event_id: str) -> Entry | None:
         return next(map(_read, self._paths(f"-{event_id}.json")), None)
@@ -59,6 +64,8 @@ def _record(entry: Entry) -> dict[str, Any]:
         record["python"] = entry.python
     if entry.remedy:
         record["remedy"] = entry.remedy
+    if entry.recoveries:
+        record["recoveries"] = entry.recoveries
     return record
 
 
@@ -71,4 +78,5 @@ def _read(path: Path) -> Entry | None:
         return None
     local = tuple(filter(None, (load(Diagnosis, it) for it in record.get("local_diagnoses", ()))))
     dsn, python, remedy = map(record.get, ("dsn", "python", "remedy"))
-    return Entry(event, dsn, bool(record.get("sent")), local or event.diagnoses, python, remedy)
+    recoveries = tuple(record.get("recoveries", ()))
+    return Entry(event, dsn, bool(record.get("sent")), local or event.diagnoses, python, remedy, recoveries)

@@ -50,7 +50,7 @@ class Outbox:
         if settings.dsn and reason and settings.relayed_consent and settings is self.settings:
             self._say(f"tensortriage: This failure was not sent, because {reason}")
         elif settings.dsn and admitted and not reason:
-            self._queue(settings.dsn, _item_of(entry))
+            self.queue(settings.dsn, _item_of(entry))
         return admitted
 
     def add_usage(self, counts: Counts, hardware: Hardware, settings: Settings) -> None:
@@ -58,7 +58,7 @@ class Outbox:
         from tensortriage_core.usage import usage_item
 
         if (destination := consented_destination(settings)) and (install := destination.install_id()):
-            self._queue(destination.dsn, usage_item(counts, install, hardware, settings.app, settings.release))
+            self.queue(destination.dsn, usage_item(counts, install, hardware, settings.app, settings.release))
 
     def resume(self) -> None:
         """Send what earlier processes left for this host's destination."""
@@ -113,9 +113,9 @@ class Outbox:
         for entry in self._repeats.release(with_own_loops):
             has_said_no = Destination(self.settings.home, entry.dsn or "").stored_consent() is False
             if entry.dsn and (not has_said_no or (entry.dsn == self.settings.dsn and self.settings.own_consent)):
-                self._queue(entry.dsn, _item_of(entry))
+                self.queue(entry.dsn, _item_of(entry))
 
-    def _queue(self, dsn: str, item: Item) -> None:
+    def queue(self, dsn: str, item: Item) -> None:
         """An item for another host's destination waits in its spool until that host runs."""
         destination = Destination(self.settings.home, dsn)
         Spool(destination).add(item)

@@ -70,8 +70,8 @@ def _git_commands(found: Environment, install: Install) -> Iterator[tuple[str, .
     names = {*before, *(it.name for it in sides if it), *(it.by for it in found.opposed)}
     for project in filter(None, (*install.plug_ins, install.host)):
         if project.name in names and not is_own_code(project) and os.path.exists(project.path(".git")):
-            commit = before.get(project.name) or ""
-            action = ("checkout", commit) if re.fullmatch("[0-9a-f]+", commit) else ("pull", "--ff-only")
+            commit = (before.get(project.name) or "").rpartition("+")[2]
+            action = ("checkout", commit) if re.fullmatch("[0-9a-f]{8}", commit) else ("pull", "--ff-only")
             yield ("git", "-C", project.folder, *action)
 
 

@@ -25,6 +25,7 @@ class Repair:
         if not (os.path.isfile(remedy.interpreter.executable) and os.path.isdir(remedy.site)):
             raise Refusal(f"The Python of this failure, {remedy.interpreter.executable}, is no longer there.")
         self.target, self._journal, self._say = Target(remedy), journal, say
+        self.in_vain: list[Plan] = []  # installed, and taken back since the failure stayed
         requests = [it for option in remedy.options for it in requests_for(option, self.target)]
         if requests and all(obstacles := [obstacle(it, self.target) for it in requests]):
             raise Refusal(obstacles[0])
@@ -88,6 +89,7 @@ class Repair:
             trials = [it for it in trials if it != remedy.missing]
         for trial, problem in problems_with([*trials, *working], after).items():
             verb = "still fails" if trial in self.failing else "would fail"
+            self.in_vain += [plan] if trial in self.failing else []
             raise Refusal(f"`{trial}` {verb}: {problem.splitlines()[0][:200]}")
 
     def _newly_unmet(self, plan: Plan, after: Target) -> str:

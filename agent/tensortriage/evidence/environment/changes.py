@@ -42,10 +42,10 @@ def with_changes(
     if (good := _last_good_for(event, scenes, settings)) is None:
         return event, {}
     environment, app = event.evidence.environment or Environment(), settings.app or UNNAMED_HOST
-    near = _Nearness(scenes, environment, good)
-    found = [*_driver_change(event, good), *filter(None, (_change(it, good, install, app) for it in near.ranked()))]
-    if not (changes := tuple(dict.fromkeys(found))[:MAX_CHANGES]):
-        return event, {}
+    near = _Nearness(scenes, environment, good).ranked()
+    found = [*_driver_change(event, good), *filter(None, (_change(it, good, install, app) for it in near))]
+    is_host_near = any(isinstance(it, Party) and it.kind == "host" for it in near)
+    changes = tuple(dict.fromkeys(_with_release(found, good, settings) if is_host_near else found))[:MAX_CHANGES]
     before = {it.name: good.packages[it.name] for it in changes if it.kind == "package" and it.before}
     private = [part for name, it in before.items() if it.is_private for part in (name, *it.modules)]
     is_no_slip = environment.finding == "own-code" and environment.provider and environment.provider.name in before
@@ -56,8 +56,9 @@ def with_changes(
         worked_ago_s=max(round(event.time.timestamp() - good.worked_at), 0),
         private=(*environment.private, *private),
     )
-    earlier, nearest = {name: it.version for name, it in before.items() if not it.has_url}, changes[0].name
-    values = {"earlier": earlier, "way_back": f"{nearest}=={earlier[nearest]}" if nearest in earlier else None}
+    earlier = {name: it.version for name, it in before.items() if not it.has_url}
+    way_back = next((f"{it.name}=={earlier[it.name]}" for it in changes[:1] if it.name in earlier), None)
+    values = {"earlier": earlier, "way_back": way_back} if changes else {}
     return replace(event, evidence=replace(event.evidence, environment=environment)), dict(values)
 
 
@@ -154,6 +155,19 @@ def _change(party: Party | str, good: Snapshot, install: Install, app: str) -> C
     if change.before is None and change.after == "":
         return replace(change, after=None)
     return None if change.before == change.after or "" in (change.before, change.after) else change
+
+
+def _with_release(changes: list[Change], good: Snapshot, settings: Settings) -> list[Change]:
+    """Releases can be put in order, and commits cannot. A host that has both goes by "1.4.0+1f2e3d4c"."""
+    if not (good.release and settings.release) or good.release == settings.release:
+        return changes
+    release = Change(kind="host", name=settings.app or UNNAMED_HOST, before=good.release, after=settings.release)
+    commit = next((it for it in changes if it.kind == "host"), None)
+    if commit is None:
+        return [*changes, release]
+    if re.fullmatch("[0-9a-f]{16}", f"{commit.before}{commit.after}"):
+        release = replace(release, before=f"{release.before}+{commit.before}", after=f"{release.after}+{commit.after}")
+    return [release if it is commit else it for it in changes]
 
 
 def _driver_change(event: Event, good: Snapshot) -> list[Change]:

@@ -47,6 +47,7 @@ class Snapshot(NamedTuple):
     worked: Sequence[str] = ()
     failed: Sequence[int] = ()  # the marks of the run's failures, for none of which it is a good state
     imported: Sequence[int] = ()  # the marks of its top-level modules
+    release: str | None = None  # as the host stated it
 
     def removed_provider(self, module: str, installed: Collection[str]) -> str | None:
         """The distribution that then gave a top-level module, and is no longer among those `installed`."""
@@ -112,11 +113,12 @@ class Recorder:
             return
         self._own = self._own._replace(
             app=settings.app,
+            release=settings.release,
             worked_at=outcomes.worked_at,
             worked=sorted(outcomes.worked),
             failed=list(map(mark_of, list(outcomes.failed))),
             imported=imported,
-            driver=self._own.driver or _driver(),
+            driver=self._own.driver or driver_in_use(),
         )
         with suppress(OSError):
             write_record(folder / _OWN_FILE, {"snapshot": self._own._asdict()})
@@ -165,7 +167,7 @@ def _top_level_modules() -> dict[str, object]:
     return {name: it for name, it in sys.modules.copy().items() if "." not in name and name not in names}
 
 
-def _driver() -> str | None:
+def driver_in_use() -> str | None:
     """Only of a GPU that is in use, since waking one can take a second."""
     if "torch" not in sys.modules:
         return None
@@ -175,13 +177,17 @@ def _driver() -> str | None:
 
 
 def _folder_of_host(home: Path) -> Path:
+    return home / "snapshots" / host_key()
+
+
+def host_key() -> str:
     """A host is known by its Python and its main script, since it may fail before it has given its name."""
     script = main_script()
     program = [os.path.realpath(script)] if script else sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1][1:]
     if script and os.path.abspath(script).startswith((sys.prefix, sys.base_prefix)):
         program += [os.path.abspath(it) for it in sys.argv[1:] if re.fullmatch(_TARGET, it)][:1]
     python = ascii((os.path.realpath(sys.prefix), sys.version_info[:2]))
-    return home / "snapshots" / f"{crc32(python.encode()):08x}-{crc32(ascii(program).encode()):08x}"
+    return f"{crc32(python.encode()):08x}-{crc32(ascii(program).encode()):08x}"
 
 
 def _others(folder: Path) -> dict[Path, Snapshot]:

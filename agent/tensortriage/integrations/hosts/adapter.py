@@ -117,6 +117,14 @@ class Adapter:
 
         self.hook("plug-ins", module_name, surround)
 
+    def note_node_ran(self, *_: object, **__: object) -> None:
+        if (recoveries := self.client.recoveries) and recoveries.awaits("node"):
+            from tensortriage.recoveries.work import Work
+            from tensortriage_core.sampler_settings import known_settings
+
+            facts = self.facts(list(running_frames()))
+            recoveries.note_success(Work("node", facts.node or "", facts.model, known_settings(facts.settings)))
+
     def amend(self, event: Event, error: BaseException | None) -> Event:
         from tensortriage.evidence.model.description import combined
         from tensortriage_core.evidence import Sampling, Software
@@ -127,6 +135,8 @@ class Adapter:
         if error is not None and (plug_in := read_note(error, "plug-in")):
             facts = Facts(node_package=plug_in)
             evidence = replace(evidence, phase="import")
+        if error is not None and facts.node:
+            write_note(error, "node", (facts.node, facts.model, known_settings(facts.settings)))
         if facts.phase and not evidence.phase and not phase_of(frames_of(event)):
             evidence = replace(evidence, phase=facts.phase)
         if facts.model:

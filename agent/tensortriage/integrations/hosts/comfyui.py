@@ -43,6 +43,7 @@ class ComfyUI(Adapter):
     def attach(self) -> None:
         def mark_nodes(execution: ModuleType) -> None:
             self.mark(execution, "get_output_data", _phase_of_node)
+            self.patches.observe_awaited(execution, "get_output_data", self.note_node_ran)
 
         def extend_dialog(execution: ModuleType) -> None:
             self.patches.observe(execution.PromptExecutor, "handle_execution_error", self._add_diagnosis)

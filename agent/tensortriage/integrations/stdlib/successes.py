@@ -1,4 +1,4 @@
-"""Saves a snapshot of the install once the host has worked."""
+"""Once the host has worked, saves a snapshot of the install and reports the failures that it has got over."""
 
 from __future__ import annotations
 
@@ -37,10 +37,16 @@ def watch_successes(agent: Agent, patches: Patches, _: object) -> None:
 
                 recorder = recorder or Recorder(outcomes)
                 recorder.save(agent.settings)
+        with guarded("recoveries"):
+            if recoveries := agent.client.recoveries:
+                recoveries.settle()
 
     def ending() -> None:
-        if not has_given_up and not hasattr(sys, "last_value") and _ONLY_ASKS.isdisjoint(sys.argv) and _has_imported():
-            outcomes.note_success("exit")
+        if not has_given_up and not hasattr(sys, "last_value") and _ONLY_ASKS.isdisjoint(sys.argv):
+            if _has_imported():
+                outcomes.note_success("exit")
+            if _is_host() and (recoveries := agent.client.recoveries):
+                recoveries.note_clean_exit()
         save()
 
     patches.observe(sys, "exit", exiting)
