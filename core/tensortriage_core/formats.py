@@ -43,7 +43,7 @@ def model_name(path_or_id: str) -> str | None:
 
 
 def plain_name(name: str) -> str:
-    """What a model's name has in common with those of its other formats: `llama-2-7b.Q4_K_M.gguf` gives `llama_2_7b`."""
+    """What a model's names have in common in all its formats: `llama-2-7b.Q4_K_M.gguf` gives `llama_2_7b`."""
     words = re.sub(r"[.\s-]+", "_", _WEIGHTS_FILE.sub("", name.rpartition("/")[2].lower()))
     for _, cue, quant in _formats():
         words = cue.sub("", quant.sub("", words) if quant else words)

@@ -1,4 +1,4 @@
-"""What the agent and the collector add to Sentry's protocol: event contexts, usage totals, recoveries and the ingest reply."""
+"""What the agent and the collector add to Sentry's protocol: event contexts, usage data and the ingest reply."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,9 +1,11 @@
-"""What a group's page and the API say of a group beyond the store's counts: its fixes, and a prefilled issue."""
+"""What a group's page and the API say of a group beyond the store's counts: fixes, cures and a prefilled issue."""
 
 from dataclasses import dataclass
 from urllib.parse import quote_plus, unquote_plus, urlencode, urlsplit
 
 from tensortriage_collector.fixes.maintainer_fixes import Advice, fixes_for_group
+from tensortriage_collector.queries.fleet.findings import Break, Cure, FixRecord
+from tensortriage_collector.queries.fleet.report import fleet_report
 from tensortriage_collector.store.results import Cause, GroupDetail
 from tensortriage_core.event import Event
 from tensortriage_core.facets import normalize
@@ -19,6 +21,9 @@ _MAX_ISSUE_BODY = 6000  # once encoded; GitHub refuses an address of about 8,000
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GroupReport(GroupDetail):
     fixes: list[Advice]
+    broke_after: tuple[Break, ...]
+    cures: tuple[Cure, ...]
+    fix_records: tuple[FixRecord, ...]
     new_issue_url: str | None  # the tracker's form, filled in
 
 
@@ -39,7 +44,8 @@ def report_on(detail: GroupDetail, sample: Event | None) -> GroupReport:
         url = new_issue(project.issue_tracker, group.title, body + report)
     with services().store.reading() as connection:
         fixes = fixes_for_group(connection, project.id, group.id, sample)
-    return GroupReport(**values_of(detail), fixes=fixes, new_issue_url=url)
+        fleet = fleet_report(connection, project.id, group.id)
+    return GroupReport(**values_of(detail), **values_of(fleet), fixes=fixes, new_issue_url=url)
 
 
 def new_issue(tracker: str, title: str, body: str) -> str:

@@ -1,3 +1,3 @@
 """The database's migrations. Revisions are four digits and count up."""
 
-HEAD = "0004"
+HEAD = "0005"

@@ -36,6 +36,7 @@ class Receipt:
     group_id: int
     duplicate: bool
     fixed_in: str | None = None
+    others: int | None = None
 
 
 class Ingest:
@@ -58,7 +59,7 @@ class Ingest:
         metrics.skipped_items.inc(batch.skipped)
         if batch.rejected:
             metrics.events.labels("rejected").inc(batch.rejected)
-        installs = [sent.install for sent in (*batch.events, batch.usage) if sent]
+        installs = [sent.install for sent in (*batch.events, batch.usage, batch.recovery) if sent]
         if not installs:
             return []
         with self._noting_refusal(project):
@@ -66,6 +67,8 @@ class Ingest:
         key = address_key(self._secret, project.id, address)
         if batch.usage:
             self._store.add_usage(project.id, batch.usage, key)
+        if batch.recovery:
+            self._store.add_recovery(project.id, batch.recovery)
         catalogue = self.fixes.catalogue(project)
         return self._commit(project, [_analysed(event, catalogue) for event in batch.events], key)
 
@@ -76,7 +79,7 @@ class Ingest:
 
     def reply(self, project: Project, receipt: Receipt) -> Reply:
         fix = self.fixes.reply_fix(project, receipt.group_id, receipt.event)
-        return Reply(id=receipt.event.id, fix=fix, fixed_in=receipt.fixed_in)
+        return Reply(id=receipt.event.id, fix=fix, fixed_in=receipt.fixed_in, others=receipt.others)
 
     @contextmanager
     def _noting_refusal(self, project: Project) -> Iterator[None]:
@@ -99,7 +102,7 @@ class Ingest:
         if any(isinstance(outcome, Failed) for outcome in outcomes):
             raise NotStored("tensortriage failed on an event. The server's log has the traceback; please report it.")
         receipts = [
-            Receipt(event, result.group_id, result.duplicate, result.fixed_in)
+            Receipt(event, result.group_id, result.duplicate, result.fixed_in, result.others)
             for event, result in zip(events, results, strict=True)
             if isinstance(result, Stored)
         ]

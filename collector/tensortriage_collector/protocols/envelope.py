@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
-from typing import Any
+from typing import Any, TypeVar
 
 from tensortriage_collector.errors import Invalid
 from tensortriage_collector.protocols.batch import Batch
@@ -18,6 +18,8 @@ MAX_ITEMS = 1000
 MAX_EVENTS = 20  # Sentry's SDKs put one in an envelope
 MAX_HEADER_BYTES = 64 * 1024
 
+T = TypeVar("T")
+
 # Less than this between `sent_at` and now may be a slow upload. More is a wrong clock.
 _MIN_CLOCK_ERROR = timedelta(hours=1)
 
@@ -31,7 +33,9 @@ def read_envelope(data: bytes) -> Batch:
         if kind == "event":
             payloads.append(payload)
         elif kind == wire.USAGE_ITEM and not envelope.usage:
-            envelope.usage = _read_usage(payload)
+            envelope.usage = _read_record(wire.UsageReport, payload, "The usage report", "an id and an install")
+        elif kind == wire.RECOVERY_ITEM and not envelope.recovery:
+            envelope.recovery = _read_record(wire.Recovery, payload, "The recovery", "ids and an outcome")
         else:
             envelope.skipped += 1
     if len(payloads) > MAX_EVENTS:
@@ -91,11 +95,11 @@ def _line_end(data: bytes, start: int) -> int:
     return len(data) if end < 0 else end
 
 
-def _read_usage(payload: memoryview) -> wire.UsageReport:
-    report = load(wire.UsageReport, parse_object(bytes(payload), "The usage report"))
-    if report is None:
-        raise Invalid("The usage report needs an id and an install.")
-    return report
+def _read_record(kind: type[T], payload: memoryview, what: str, needs: str) -> T:
+    record = load(kind, parse_object(bytes(payload), what))
+    if record is None:
+        raise Invalid(f"{what} needs {needs}.")
+    return record
 
 
 def _on_our_clock(event: Event, sent_at: datetime | None) -> Event:

@@ -20,6 +20,7 @@ class Stored:
     duplicate: bool = False
     regression: bool = False
     fixed_in: str | None = None  # the release that resolves the group, if the sender's is older
+    others: int | None = None  # the group's other installs, if the sender's user is to hear of them
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -17,7 +17,7 @@ from tensortriage_collector.store.migrate import migrate
 from tensortriage_collector.store.schema import projects
 from tensortriage_collector.store.writing.writer import Writer
 from tensortriage_core.event import Event
-from tensortriage_core.wire import UsageReport
+from tensortriage_core.wire import Recovery, UsageReport
 
 if TYPE_CHECKING:
     from tensortriage_collector.counting.loading import Indexes
@@ -47,6 +47,10 @@ class Store(Database):
     def add_usage(self, project_id: int, report: UsageReport, address_key: int | None = None) -> bool:
         """Store an install's totals. False if this report was already stored."""
         return self._writer.add_usage(project_id, report, address_key)
+
+    def add_recovery(self, project_id: int, recovery: Recovery) -> bool:
+        """Store a later try of an install's. False if it is stored already, or its failure is not."""
+        return self._writer.add_recovery(project_id, recovery)
 
     def note_over_rate(self, project_id: int) -> None:
         """Count a refused request in memory, so that a flood of them writes nothing."""

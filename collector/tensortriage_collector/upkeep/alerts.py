@@ -9,20 +9,23 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from sqlalchemy import Connection, delete, exists, insert, select
+from sqlalchemy import Connection, delete, exists, func, insert, select
 
+from tensortriage_collector.queries.fleet.breaks import broke_after
 from tensortriage_collector.senders import Sender, used_up
 from tensortriage_collector.settings import ENV_PREFIX, Settings, SettingsError
 from tensortriage_collector.store import Store
 from tensortriage_collector.store.locks import lock_table
 from tensortriage_collector.store.projects import list_projects
 from tensortriage_collector.store.removal import chunks
-from tensortriage_collector.store.schema import alerts, facts, groups, links, projects, utc_now
+from tensortriage_collector.store.schema import alerts, facts, groups, links, projects, trails, utc_now
+from tensortriage_collector.store.triage import with_merged
+from tensortriage_collector.store.writing.trails import MIN_INSTALLS
 from tensortriage_core.records import clip_text
 from tensortriage_core.render import plain
 
@@ -35,11 +38,12 @@ LOOKS_PER_SPIKE_CHECK = 20  # that check reads a week of facts
 NEWS_LIFETIME = timedelta(hours=3)
 SPIKE_SILENCE = timedelta(hours=24)
 MAX_LISTED = 10
+MAX_FOLLOWED = 100  # groups that are looked at again for a shared change
 MAX_TITLE = 160
 
 T = TypeVar("T")
-Kind = Literal["regression", "spike", "new"]
-_LABELS: dict[Kind, str] = {"regression": "Regression", "spike": "Spike", "new": "New group"}
+Kind = Literal["regression", "spike", "new", "cause"]
+_LABELS: dict[Kind, str] = {"regression": "Regression", "spike": "Spike", "new": "New group", "cause": "Shared change"}
 
 # Chat services read these as mentions, links and code. Each becomes a character that only looks like it.
 _INERT = str.maketrans("@<>[]`", "＠‹›［］'")
@@ -56,6 +60,7 @@ class Alert:
     title: str
     package: str | None
     detail: str = ""
+    change: str = ""  # what most of its installs did just before
 
 
 @contextmanager
@@ -91,6 +96,7 @@ class Alerter:
         """False if something was due and no destination took it."""
         spikes = list(self._spikes()) if with_spikes else []
         with self._store.reading() as connection:
+            spikes += _followed_up(connection) if with_spikes else []
             if not self._due(connection, spikes):
                 return True
         with self._store.writing() as connection:
@@ -99,7 +105,9 @@ class Alerter:
             if not due:
                 return True  # another collector was first
             connection.execute(delete(alerts).where(alerts.c.claimed_at < now - SPIKE_SILENCE))
-            claims = [{"group_id": alert.group_id, "kind": alert.kind, "claimed_at": now} for alert in due]
+            due = [replace(it, change=_change_before(connection, it)) for it in due[:MAX_LISTED]] + due[MAX_LISTED:]
+            told = {(it.group_id, kind) for it in due for kind in (it.kind, "cause" if it.change else it.kind)}
+            claims = [{"group_id": group_id, "kind": kind, "claimed_at": now} for group_id, kind in told]
             connection.execute(insert(alerts), claims)
         if self._deliver(due):
             return True
@@ -113,11 +121,11 @@ class Alerter:
         free = self._settings.alerts_per_hour - len({row.claimed_at for row in sent})
         if free <= 0:
             return []
-        told = select(alerts.c.group_id).where(alerts.c.kind == "spike", alerts.c.claimed_at > now - SPIKE_SILENCE)
-        silent = set(connection.scalars(told))
+        told = select(alerts.c.group_id, alerts.c.kind).where(alerts.c.claimed_at > now - SPIKE_SILENCE)
+        silent = set(connection.execute(told).tuples())
         due = [
             *_untold(connection, "regression", now),
-            *(alert for alert in spikes if alert.group_id not in silent),
+            *(alert for alert in spikes if (alert.group_id, alert.kind) not in silent),
             *_untold(connection, "new", now),
         ]
         return _shared_fairly(connection, due, sent, free) if due else []
@@ -138,6 +146,7 @@ class Alerter:
         title = _heading(due[0]) if len(due) == 1 else f"{len(due):,} alerts"
         parts = [
             f"{_heading(alert)}{alert.detail}: {_subject(alert)}\n"
+            f"{alert.change}"
             f"{self._settings.base_url}/projects/{alert.project_id}/groups/{alert.group_id}"
             for alert in due[:MAX_LISTED]
         ]
@@ -173,6 +182,33 @@ def _untold(connection: Connection, kind: Kind, now: datetime) -> list[Alert]:
     if kind == "new":  # a tracker's old issues are no news
         query = query.where(~exists().where(links.c.group_id == groups.c.id, links.c.imported))
     return [Alert(kind, *row) for row in connection.execute(query)]
+
+
+def _followed_up(connection: Connection) -> list[Alert]:
+    """A new group is announced at its first install, before any change can be seen to be shared."""
+    explained = select(alerts.c.group_id).where(alerts.c.kind == "cause")
+    announced = select(alerts.c.group_id).where(alerts.c.claimed_at > utc_now() - SPIKE_SILENCE)
+    knowing = select(func.count()).where(trails.c.group_id == groups.c.id, trails.c.changes.is_not(None))
+    query = (
+        select(groups.c.id, projects.c.id, projects.c.name, groups.c.title, groups.c.package)
+        .join_from(groups, projects)
+        .where(groups.c.id.in_(announced), groups.c.id.not_in(explained), groups.c.status == "open")
+        .where(groups.c.root_id.is_(None), knowing.scalar_subquery() >= MIN_INSTALLS)
+        .order_by(groups.c.events.desc())
+        .limit(MAX_FOLLOWED)
+    )
+    found = [Alert("cause", *row) for row in connection.execute(query)]
+    return [it for it in found if _change_before(connection, it)]
+
+
+def _change_before(connection: Connection, alert: Alert) -> str:
+    """A line for the message, or nothing."""
+    for it in broke_after(connection, alert.project_id, with_merged(connection, [alert.group_id])):
+        counts = (
+            f"{it.installs:,} of {it.of_installs:,} installs, at {it.addresses:,} address{'es' * (it.addresses > 1)}"
+        )
+        return f"It followed when {_inert(it.text)} ({counts}).\n"
+    return ""
 
 
 def _shared_fairly(connection: Connection, due: list[Alert], sent: Sequence[Any], free: int) -> list[Alert]:

@@ -6,8 +6,13 @@ from tensortriage_core.wire import Reply
 
 def reply_text(reply: Reply, app: str | None) -> str:
     lines = []
-    if reply.fixed_in:
-        lines.append(f"tensortriage: This failure is fixed in release {reply.fixed_in}: update {app or 'the program'}.")
+    mended = reply.fixed_in and f"is fixed in release {reply.fixed_in}: update {app or 'the program'}"
+    if reply.others:
+        lines.append(
+            f"tensortriage: {reply.others:,} other installs have this failure{f', which {mended}' if mended else ''}."
+        )
+    elif mended:
+        lines.append(f"tensortriage: This failure {mended}.")
     if reply.fix:
         lines.append(f"tensortriage: The maintainers{f' of {app}' if app else ''} know this failure. They say:")
         lines += [f"  {line}" for line in reply.fix.strip().splitlines()]

@@ -8,10 +8,12 @@ from tensortriage_collector.errors import Invalid
 from tensortriage_collector.fixes import maintainer_fixes
 from tensortriage_collector.fixes.maintainer_fixes import MaintainerFix
 from tensortriage_collector.queries.fix_review import preview_rule
+from tensortriage_collector.queries.fleet.report import fleet_report
 from tensortriage_collector.store.results import Group
 from tensortriage_dashboard.access import current_actor, requires
 from tensortriage_dashboard.arguments import Arguments, Id, read_form
 from tensortriage_dashboard.context import services
+from tensortriage_dashboard.cure_drafts import draft_of
 
 blueprint = Blueprint("fixes", __name__, url_prefix="/projects/<id:project_id>/fixes")
 
@@ -45,7 +47,9 @@ def new(project_id: int) -> ResponseReturnValue:
     if group and request.method != "POST":
         with services().store.reading() as connection:
             for written in maintainer_fixes.fixes_for_group(connection, project_id, group.id, None):
-                return redirect(url_for(".edit", project_id=project_id, fix_id=written.id))
+                return redirect(
+                    url_for(".edit", project_id=project_id, fix_id=written.id, cure=request.args.get("cure"))
+                )
     return _editor(project_id, None, group)
 
 
@@ -70,6 +74,8 @@ def delete(project_id: int, fix_id: int) -> ResponseReturnValue:
 def _editor(project_id: int, fix: MaintainerFix | None, group: Group | None) -> ResponseReturnValue:
     """Shows, previews or saves. A text that is refused comes back in the editor."""
     text = request.form.get("text", fix.text if fix else "" if group else _FIRST_RULE)
+    if group and request.method != "POST" and (key := request.args.get("cure")):
+        text = f"{text}\n\n{_draft(project_id, group, key)}".strip()
     preview, status = None, 200
     try:
         if request.method == "POST" and "preview" not in request.form:
@@ -81,6 +87,19 @@ def _editor(project_id: int, fix: MaintainerFix | None, group: Group | None) -> 
         status = 400
     limit = maintainer_fixes.MAX_MARKDOWN if group else maintainer_fixes.MAX_RULE
     return render_template("admin/fix.html", fix=fix, group=group, text=text, preview=preview, limit=limit), status
+
+
+def _draft(project_id: int, group: Group, key: str) -> str:
+    with services().store.reading() as connection:
+        cures = fleet_report(connection, project_id, group.id).cures
+    if cure := next((it for it in cures if it.key == key), None):
+        flash(
+            "This draft rests on what installs reported, which anyone who holds the DSN can invent. Check it first.",
+            "success",
+        )
+        return draft_of(cure)
+    flash("The group no longer shows that cure.", "error")
+    return ""
 
 
 def _save(project_id: int, fix: MaintainerFix | None, group: Group | None, text: str) -> ResponseReturnValue:

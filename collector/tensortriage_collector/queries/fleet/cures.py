@@ -1,5 +1,6 @@
 """The changes that were followed by success on a group's installs, and how often each was made in vain."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -37,11 +38,13 @@ def cures_in(found: Sequence[Trail]) -> tuple[Cure, ...]:
 
     def score(shift: Shift) -> float:
         fresh = [it for it in tallies[shift].helped if it.trail.install_key not in explained]
-        helped, in_vain = (sum(weights[it.trail.install_key] for it in made) for made in (fresh, tallies[shift].in_vain))
+        helped, in_vain = (
+            sum(weights[it.trail.install_key] for it in made) for made in (fresh, tallies[shift].in_vain)
+        )
         if len(fresh) < MIN_INSTALLS or helped < least or addresses_of(it.trail for it in fresh) < addresses:
             return 0
         distance = fmean(it.attempt.steps.index(it.step) if it.attempt.steps else 0 for it in fresh)
-        return helped * helped / (helped + in_vain) * (1 - NEARNESS) ** (distance + 2 * (shift.direction == "any"))
+        return helped * helped / (helped + in_vain) * math.exp(-NEARNESS * (distance + 2 * (shift.direction == "any")))
 
     while len(cures) < MAX_CURES and (best := max(tallies, key=score, default=None)) and score(best):
         cure = _cure(best, tallies[best])

@@ -30,8 +30,8 @@ class SharedChange:
     @property
     def target(self) -> str:
         """As in "5.2 or later"."""
-        words = ("more", "less") if self.kind in ("option", "setting") else ("later", "earlier")
-        return f"{self.after}{ {'up': f' or {words[0]}', 'down': f' or {words[1]}'}.get(self.direction, '') }"
+        up, down = (" or more", " or less") if self.kind in ("option", "setting") else (" or later", " or earlier")
+        return f"{self.after}{up if self.direction == 'up' else down if self.direction == 'down' else ''}"
 
     @property
     def text(self) -> str:
@@ -57,6 +57,10 @@ class Break(SharedChange):
 class Cure(SharedChange):
     in_vain: int  # installs that made the change, and failed again
     by_fix: int  # those of `installs` where `tensortriage fix` made it
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.name} {self.direction}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,18 +1,18 @@
 """Finds what differing changes of one thing have in common, such as going to 5.2 or later."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from packaging.version import Version
-
-from tensortriage_collector.store.releases import version_of
 
 MAX_BOUNDS = 12  # the commonest values that are tried for one thing
 
 # "exact" is a change to one value, or a removal. "any" is a change to whichever value.
 Direction = Literal["up", "down", "exact", "any"]
+_NEAREST: dict[Direction, Callable[..., str]] = {"up": max, "down": min}
 
 
 class Step(NamedTuple):
@@ -62,18 +62,18 @@ def ends_of(shift: Shift, steps: Sequence[Step]) -> tuple[str | None, str | None
             return nearest(ranks, key=ranks.get)
         return counts.most_common(1)[0][0]
 
-    before = typical((it.before for it in steps), {"up": max, "down": min}.get(shift.direction))  # type: ignore[arg-type]
-    return before, typical((it.after for it in steps), None) if shift.direction == "any" else shift.bound
+    before = typical((it.before for it in steps), _NEAREST.get(shift.direction))
+    if shift.direction == "any":
+        return before, typical((it.after for it in steps), None)
+    return before, shift.bound if shift.direction == "exact" else (shift.bound or "").partition("+")[0]
 
 
 @lru_cache(maxsize=4096)
-def _rank(kind: str, value: str | None) -> Version | float | None:
+def _rank(kind: str, value: str | None) -> Any:
     """None for what has no order: a commit, a format, a sampler's name. A build or a commit after a "+" has none."""
-    if value is None or kind == "model":
+    if value is None or (kind in ("host", "plug-in") and re.fullmatch("[0-9a-f]{7,}", value)):
         return None
-    if kind not in ("option", "setting"):
-        return (version := version_of(value.partition("+")[0])) and Version(version.public)
     try:
-        return float(value)
+        return float(value) if kind in ("option", "setting") else Version(value.partition("+")[0])
     except ValueError:
         return None

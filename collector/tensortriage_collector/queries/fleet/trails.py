@@ -23,6 +23,7 @@ class Try(NamedTuple):
 
 
 class Trail(NamedTuple):
+    group_id: int
     install_key: int
     address_key: int | None
     day: int
@@ -63,7 +64,9 @@ def _read(connection: Connection, *conditions: ColumnElement[bool]) -> list[Trai
     rows = connection.execute(select(latest).order_by(turn, latest.c.number.desc()).limit(MAX_TRAILS)).all()
     found: dict[int, Trail] = {}
     for row in sorted(rows, key=lambda it: it.number):
-        trail = Trail(row.install_key, row.address_key, row.day, _steps(json.loads(row.changes or "[]")), [])
+        trail = Trail(
+            row.group_id, row.install_key, row.address_key, row.day, _steps(json.loads(row.changes or "[]")), []
+        )
         tries = found.setdefault(row.install_key, trail).tries
         tries += [Try(worked, by_fix, _steps(steps)) for _, worked, by_fix, steps in row.tries or ()]
     return list(found.values())

@@ -32,6 +32,7 @@ from tensortriage_collector.store.schema.grouping import (
     setup_samples,
     wordings,
 )
+from tensortriage_collector.store.schema.trails import trails
 
 __all__ = [
     "UtcTime",
@@ -60,6 +61,7 @@ __all__ = [
     "sessions",
     "setup_samples",
     "tokens",
+    "trails",
     "usage",
     "users",
     "utc_now",

@@ -1,6 +1,17 @@
 """What each install changed before a group's failure, and what it tried afterwards."""
 
-from sqlalchemy import JSON, BigInteger, Column, ForeignKeyConstraint, Index, Integer, Table, Text, UniqueConstraint, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
 
 from tensortriage_collector.store.schema.base import address_column, metadata, project_column
 

@@ -15,7 +15,17 @@ from tensortriage_collector.store.codec import digest, pack
 from tensortriage_collector.store.drops import Reason, record_drops
 from tensortriage_collector.store.prepared import Prepared
 from tensortriage_collector.store.projects import no_project
-from tensortriage_collector.store.schema import bodies, facet_sets, facet_values, facts, parts, projects, usage, utc_now
+from tensortriage_collector.store.schema import (
+    bodies,
+    facet_sets,
+    facet_values,
+    facts,
+    parts,
+    projects,
+    trails,
+    usage,
+    utc_now,
+)
 from tensortriage_collector.store.search.indexing import Indexer
 
 OTHER = "(other)"
@@ -37,7 +47,7 @@ _BY_DIGEST = {
     )
     for table in (facet_sets, parts)
 }
-_INSERTS = {table: Prepared(insert(table)) for table in (facet_sets, parts, facts, bodies, usage)}
+_INSERTS = {table: Prepared(insert(table)) for table in (facet_sets, parts, facts, bodies, trails, usage)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,14 +75,17 @@ class Remembered:
     keys: dict[str, int] = field(default_factory=dict)
     standings: dict[int, Standing] = field(default_factory=dict)
     merits: dict[tuple[int, str], int] = field(default_factory=dict)
+    trails: set[tuple[int, int]] = field(default_factory=set)  # by group and install
+    install_counts: dict[int, tuple[int, float]] = field(default_factory=dict)  # by group, with when it was counted
     indexer: Indexer = field(default_factory=Indexer)
 
     def expire(self, last_number: int, revision: int) -> None:
+        caches = self.digests, self.keys, self.standings, self.merits, self.trails, self.install_counts
         if revision != self.revision or last_number < self.last_number:  # a restored database goes back
             self.revision, self.values_up_to, self.indexer = revision, 0, Indexer()
-            for known in self.values, self.brought, self.releases, self.digests, self.keys, self.standings, self.merits:
+            for known in self.values, self.brought, self.releases, *caches:
                 known.clear()
-        for known in self.digests, self.keys, self.standings, self.merits:
+        for known in caches:
             if len(known) > MAX_REMEMBERED:
                 known.clear()
 

@@ -16,6 +16,7 @@ from tensortriage_collector.store.prepared import Prepared
 from tensortriage_collector.store.schema import bodies, facts, groups, links, samples, usage
 from tensortriage_collector.store.writing import grouping
 from tensortriage_collector.store.writing.appending import Appender
+from tensortriage_collector.store.writing.trails import others_in, start_trail
 from tensortriage_core.facets import normalize
 from tensortriage_core.wire import UsageReport
 
@@ -71,6 +72,7 @@ class Batch:
             new_group=known_id is None,
             duplicate=duplicate,
             regression=regression,
+            others=others_in(appender, entry, standing.root_id),
             fixed_in=standing.resolved_in if has_fix is False else None,
         )
 
@@ -96,6 +98,7 @@ class Batch:
         appender.known.indexer.add_event(appender.connection, group_id, event, entry.install_key, shared["stack"])
         self._added[group_id].append((entry.time_s, number, entry.count))
         self._offer_sample(entry, group_id, number)
+        start_trail(appender, entry, group_id, number)
         if event.issue and is_url(event.issue.url):
             link = {"url": event.issue.url, "title": event.issue.title, "imported": True, "time": event.time}
             self._upsert(links, {"group_id": group_id, **link})

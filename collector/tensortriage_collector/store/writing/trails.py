@@ -16,7 +16,8 @@ from tensortriage_core.wire import Recovery
 
 MAX_TRIES = 16  # of one install in one group
 MIN_INSTALLS = 3  # Nothing is shown of fewer.
-RECOUNT_S = 60  # Other servers add installs too.
+EXACT_BELOW = 50
+RECOUNT_S = 60
 
 # What a cure is made of ends up in a maintainer's fix, so it may hold no markup, address or command.
 _PLAIN = re.compile(r"(?:-?\w[\w.+!@ -]{0,99})?")
@@ -24,7 +25,11 @@ _HAS_TRAIL = Prepared(
     select(trails.c.number).where(trails.c.group_id == bindparam("group"), trails.c.install_key == bindparam("install"))
 )
 _FAMILY = select(groups.c.id).where(or_(groups.c.id == bindparam("root"), groups.c.root_id == bindparam("root")))
-_INSTALLS = Prepared(select(func.count(trails.c.install_key.distinct())).where(trails.c.group_id.in_(_FAMILY)))
+_OTHERS = Prepared(
+    select(func.count(trails.c.install_key.distinct())).where(
+        trails.c.group_id.in_(_FAMILY), trails.c.install_key != bindparam("install")
+    )
+)
 
 
 def start_trail(appender: Appender, entry: Entry, group_id: int, number: int) -> None:
@@ -48,20 +53,24 @@ def start_trail(appender: Appender, entry: Entry, group_id: int, number: int) ->
     )
 
 
-def others_in(appender: Appender, root_id: int) -> int | None:
+def others_in(appender: Appender, entry: Entry, root_id: int) -> int | None:
     """How many installs a group has beside the sender's. A large count may be a minute old."""
+    if not entry.event.install or entry.event.mechanism == "plug-in":  # Those of one start share a summary.
+        return None
     count, counted_at = appender.known.install_counts.get(root_id, (0, 0))
-    if count < 100 or time.monotonic() - counted_at > RECOUNT_S:
-        count = _INSTALLS.first(appender.connection, {"root": root_id})
+    if count < EXACT_BELOW or time.monotonic() - counted_at > RECOUNT_S:
+        count = _OTHERS.first(appender.connection, {"root": root_id, "install": entry.install_key})
         appender.known.install_counts[root_id] = count, time.monotonic()
-    return count - 1 if count > MIN_INSTALLS else None
+    return count if count >= MIN_INSTALLS else None
 
 
 def write_recovery(appender: Appender, recovery: Recovery) -> bool:
     """False if this install is not known to have had the failure, or the report is stored already."""
     project_id, connection = appender.project_id, appender.connection
     of_event = select(facts.c.group_id).where(facts.c.project_id == project_id, facts.c.event_id == recovery.event)
-    of_keys = select(group_keys.c.group_id).where(group_keys.c.project_id == project_id, group_keys.c.key.in_(recovery.keys))
+    of_keys = select(group_keys.c.group_id).where(
+        group_keys.c.project_id == project_id, group_keys.c.key.in_(recovery.keys)
+    )
     query = select(trails.c.number, trails.c.tries).where(
         trails.c.group_id.in_(union(of_event, of_keys)), trails.c.install_key == install_key(recovery.install)
     )

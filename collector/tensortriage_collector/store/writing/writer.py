@@ -14,8 +14,9 @@ from tensortriage_collector.store.entries import Entry, Failed, Outcome, entry_f
 from tensortriage_collector.store.errors import StoreUnavailable
 from tensortriage_collector.store.writing.appending import Appender, Remembered
 from tensortriage_collector.store.writing.batch import Batch, write_usage
+from tensortriage_collector.store.writing.trails import write_recovery
 from tensortriage_core.event import Event
-from tensortriage_core.wire import UsageReport
+from tensortriage_core.wire import Recovery, UsageReport
 
 MAX_BATCH = 500
 MAX_PROJECTS_REMEMBERED = 16
@@ -64,6 +65,10 @@ class Writer:
     def add_usage(self, project_id: int, report: UsageReport, address_key: int | None) -> bool:
         with self._appender(project_id) as appender:
             return write_usage(appender, report, address_key)
+
+    def add_recovery(self, project_id: int, recovery: Recovery) -> bool:
+        with self._appender(project_id) as appender:
+            return write_recovery(appender, recovery)
 
     def add_drops(self, project_id: int, counts: Mapping[Reason, int]) -> None:
         with self._appender(project_id) as appender:
