@@ -53,6 +53,8 @@ def fill(project_id: int, dsn: str) -> None:
     click.secho("Importing the sample logs", bold=True)
     logs = sorted(EXAMPLES.glob("logs/*/*.txt"))
     subprocess.run([*TENSORTRIAGE, "import", "--project", str(project_id), *logs], check=True)
+    click.secho("\nUpdating a package on four installs, and taking that back", bold=True)
+    subprocess.run([sys.executable, EXAMPLES / "bad_update.py", dsn])
     for crash in CRASHES:
         click.secho(f"\nCrashing {crash}", bold=True)
         script, *mode = crash.split()

@@ -111,7 +111,7 @@ def test_a_new_driver_is_near_a_gpu_fault_and_no_other_failure(hosts):
         from tensortriage.evidence.environment import snapshot
         from tensortriage.evidence.machine import nvml
         nvml.ask = lambda name, *_: sys.argv[1] if name == "SystemGetDriverVersion" else None
-        snapshot._driver = lambda: sys.argv[1]
+        snapshot.driver_in_use = lambda: sys.argv[1]
         tensortriage.init()
         if sys.argv[2:]:
             raise RuntimeError(sys.argv[2])

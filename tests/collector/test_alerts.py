@@ -17,6 +17,7 @@ from tensortriage_collector.upkeep import alerts
 from tensortriage_collector.upkeep.alerts import Alerter
 from tensortriage_core.event import ExceptionInfo, Issue
 from tests.support.events import sample_event
+from tests.support.fleet import failure, went
 from tests.support.stores import database_url, open_store, postgres_url, project, store  # noqa: F401
 
 # ruff: noqa: F811
@@ -148,3 +149,14 @@ def test_one_sender_neither_uses_up_the_messages_nor_fills_one(hook, store, proj
     store.add_events(project, [sample_event("real", install="honest")], address_key=address)
     alerter.send_due(with_spikes=False)
     assert "Failure real" in hook.messages[3]["message"]
+
+
+@pytest.mark.parametrize(("at_first", "expected"), [(3, ["New group"]), (1, ["New group", "Shared change"])])
+def test_the_change_that_a_new_groups_installs_share_is_told_once(hook, store, project, at_first, expected):
+    alerter = Alerter(hook.settings(), store)
+    events = [failure("a", f"install-{it}", [went("brush", "1.0", "2.0")]) for it in range(4)]
+    for batch in (events[:at_first], events[at_first:3], events[3:]):
+        store.add_events(project, batch)
+        alerter.send_due()
+    assert titles(hook) == [f"{it} in sample" for it in expected]
+    assert "It followed when brush went to 2.0 (3 of 3 installs, at 1 address)." in hook.messages[-1]["message"]

@@ -122,7 +122,7 @@ class Alerter:
         if free <= 0:
             return []
         told = select(alerts.c.group_id, alerts.c.kind).where(alerts.c.claimed_at > now - SPIKE_SILENCE)
-        silent = set(connection.execute(told).tuples())
+        silent = {(row.group_id, row.kind) for row in connection.execute(told)}
         due = [
             *_untold(connection, "regression", now),
             *(alert for alert in spikes if (alert.group_id, alert.kind) not in silent),

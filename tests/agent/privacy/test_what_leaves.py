@@ -18,7 +18,7 @@ from tensortriage_core.event import Event, ExceptionInfo, Frame
 from tensortriage_core.evidence import Evidence, Placement, Tensors
 from tensortriage_core.payload import sentry_payload
 from tensortriage_core.size import MAX_EVENT_BYTES, fit
-from tensortriage_core.wire import UsageReport, to_contexts
+from tensortriage_core.wire import Recovery, UsageReport, to_contexts
 from tests.support.hosts import CLI, INIT
 from tests.support.paths import ROOT
 
@@ -175,7 +175,7 @@ def field_names(hint, seen):
 def test_the_privacy_page_lists_every_field_and_no_other():
     rows = re.findall(r"^\| `([A-Z]\w+)` \| (.*?) \|", (ROOT / "docs" / "privacy.md").read_text(), re.MULTILINE)
     listed = {(record, name) for record, cell in rows for name in re.findall(r"`(\w+)`", cell)}
-    assert listed == {*field_names(Event, set()), *field_names(UsageReport, set())}
+    assert listed == {*field_names(Event, set()), *field_names(UsageReport, set()), *field_names(Recovery, set())}
 
 
 @pytest.mark.parametrize("environment", ["venv", "the venv"])
