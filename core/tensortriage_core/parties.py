@@ -18,6 +18,10 @@ _KNOWN = knowledge("parties")
 _LOOKUP = lazy_pattern(_KNOWN["lookups"])
 _LIBRARY = lazy_pattern(_KNOWN["libraries"], re.VERBOSE)
 _INSTALLED = lazy_pattern(r"cannot import name \S+ from '(\w+)[\w.]*' \(\1/[\w/]+\.py\)")
+_QUOTING = lazy_pattern(r"\A.{0,2000}(?:to see its traceback\)|module for custom nodes):\s")
+_ENTRY_POINTS = ("__main__.py", "launch_server.py", "api_server.py")
+_MAX_IMPORT_DEPTH = 5  # frames from a module's own line; a script's work goes deeper
+_NOT_SKEW = "partially initialized|is not a package"
 _CODE_ERRORS = ("ImportError", "ModuleNotFoundError", "AttributeError", "NameError", "UnboundLocalError", "SyntaxError")
 _DEPENDENCE = {"package": 0, "host": 1, "plug-in": 2}
 
@@ -50,7 +54,7 @@ def skew_in_frames(event: Event) -> Environment | None:
     error = event.exceptions[0]
     use, frame = failed_use(error), using_frame(error)
     user = frame and _side_of(frame, event)
-    if not (use and frame and user) or re.search("partially initialized|is not a package", error.message):
+    if not (use and frame and user) or re.search(_NOT_SKEW, error.message):
         return None
     found = Environment(use=use, user=user, owner=user.name, owner_kind=user.kind)
     if use.kind == "module" and (lost_in := python_without((use.holder or "").partition(".")[0])):
@@ -59,6 +63,45 @@ def skew_in_frames(event: Event) -> Environment | None:
     if provider is None or provider.name == user.name or builds_on(provider.kind, user.kind):
         return None
     return replace(found, finding="lacks", provider=provider, provider_is="too-new" if says_removed(error) else None)
+
+
+def lacks_own_part(event: Event) -> Side | None:
+    """The package or host that could not import one of its own modules, or a name from one."""
+    error = event.exceptions[0]
+    use, frame = failed_use(error), using_frame(error)
+    user = frame and _side_of(frame, event)
+    if not (use and frame and user) or error.type == "AttributeError" or re.search(_NOT_SKEW, error.message):
+        return None
+    top = (use.holder or "").partition(".")[0]
+    own = (
+        _KNOWN["hosts"].get(user.name, {}).get("own", ())
+        if user.kind == "host"
+        else {top_folder(frame)} - _COMMON_NAMES
+    )
+    return user if use.kind in ("module", "name") and user.kind != "plug-in" and top in own else None
+
+
+def import_across(event: Event) -> tuple[Side, Side] | None:
+    """A package that failed inside another while its own module was being run, and that other."""
+    frames = event.exceptions[0].frames
+    last = max((index for index, frame in enumerate(frames) if frame.function == "<module>"), default=None)
+    if last is None or not _LIBRARY.fullmatch(top_folder(frames[last])) or frames[last].path.endswith(_ENTRY_POINTS):
+        return None
+    user, inner = _side_of(frames[last], event), _side_of(frames[-1], event)
+    is_near = len(frames) - last <= _MAX_IMPORT_DEPTH and not any(it.function == "main" for it in frames[last:])
+    return (user, inner) if user and inner and is_near and inner.kind == "package" and inner != user else None
+
+
+def holder_by_name(message: str) -> Side | None:
+    """Whose class or module a failed use names, for an error that comes with no frames."""
+    use = failed_use(ExceptionInfo("", _QUOTING.sub("", message)))
+    top = (use.holder or "").partition(".")[0] if use else ""
+    if use and use.kind in ("module", "name"):
+        return Side(name="ComfyUI", kind="host") if re.match(_KNOWN["only_in_comfyui"], use.holder or "") else None
+    if re.fullmatch(_KNOWN["hosts"]["ComfyUI"]["names"], top):
+        return Side(name="ComfyUI", kind="host")
+    library = _library_of(top)
+    return Side(name=library, kind="package") if library else None
 
 
 def owner_in_frames(event: Event) -> str | None:
@@ -127,8 +170,14 @@ def _provider(error: ExceptionInfo, use: Use, user: Frame, event: Event) -> Side
         return _package(top, event) if is_installed and not is_absent and top not in _COMMON_NAMES else None
     if re.fullmatch(of_host.get("names", "(?!)"), top):
         return host
-    library = next((name for name, names in _KNOWN["names"].items() if re.fullmatch(names, top)), None)
+    # Only a library's own wrapper stands between a caller and that library's function.
+    wrapper = top_folder(error.frames[-1]) if use.kind != "member" else None
+    library = wrapper if wrapper in _KNOWN["wrapping"] else _library_of(top)
     return _package(library, event) if library else None
+
+
+def _library_of(holder: str) -> str | None:
+    return next((name for name, names in _KNOWN["names"].items() if re.fullmatch(names, holder)), None)
 
 
 _COMMON_NAMES = SOURCE_FOLDERS | PLUGIN_FOLDERS | frozenset(_KNOWN["no_libraries"])

@@ -56,9 +56,16 @@ def _short_path(path: str) -> str:
 
 def _from_plugin(names: list[str]) -> list[str]:
     for index, name in enumerate(names[:-2]):
-        if name in PLUGIN_FOLDERS and (name == "custom_nodes" or _host_at(names[:index])):
+        if name in PLUGIN_FOLDERS and (
+            name == "custom_nodes" or _host_at(names[:index]) or _is_extension(names[index:])
+        ):
             return names[index:]
     return []
+
+
+def _is_extension(names: list[str]) -> bool:
+    """Whether the path is laid out as a web UI's extension is, in a clone of any name."""
+    return names[0] == "extensions-builtin" or names[2] in ("scripts", "install.py") or names[1].startswith("sd-")
 
 
 def _host_at(folders: list[str]) -> tuple[str, int] | None:

@@ -10,7 +10,7 @@ from tensortriage_core.fixes.torch_builds import cuda_build, triton_specifier
 from tensortriage_core.gpus import identify_gpu, is_integrated
 from tensortriage_core.local_facts import LocalFacts
 from tensortriage_core.out_of_memory import read_allocator
-from tensortriage_core.parties import names_a_library, using_frame
+from tensortriage_core.parties import holder_by_name, import_across, lacks_own_part, names_a_library, using_frame
 from tensortriage_core.wording import describe_change, describe_earlier, describe_operand, describe_side, describe_use
 
 
@@ -117,6 +117,11 @@ def _user_frame(values: Values) -> str | None:
     return f"{frame.path}:{frame.function}" if frame else None
 
 
+def _import_across(values: Values) -> str | None:
+    sides = import_across(values.event)
+    return " failed inside ".join(map(describe_side, sides)) if sides else None
+
+
 def _host(values: Values) -> str | None:
     """Forge passes for the web UI that it came from, whose options it still accepts but no longer reads."""
     app: str | None = values["app"]
@@ -164,6 +169,9 @@ DERIVED: dict[str, Derive] = {
     "user_frame": _user_frame,
     "caller": _from(lambda frame: frame.rpartition(":")[0].partition("/")[0], "user_frame"),
     "names_a_library": lambda values: any(map(names_a_library, values["message"])),
+    "lacks_own_part": lambda values: (side := lacks_own_part(values.event)) and describe_side(side),
+    "import_across": _import_across,
+    "holder": lambda values: None if values["frame"] else getattr(holder_by_name(values["message"][0]), "name", None),
     "install_was_read": lambda values: bool((it := values.event.evidence.environment) and (it.finding or it.use)),
     **{side: _from(describe_side, f"environment.{side}") for side in ("user", "provider", "rival")},
     "use": _from(describe_use, "environment.use"),

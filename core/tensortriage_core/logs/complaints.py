@@ -1,21 +1,27 @@
 """Reads the failures that are a line of text and no exception: a tool's error, a shell's, or a dialog's message."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from tensortriage_core.event import Diagnosis, Event, ExceptionInfo
+from tensortriage_core.event import Event, ExceptionInfo
 from tensortriage_core.fixes import builtin_catalogue
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log, numbered_matches
 from tensortriage_core.logs.messages import trim, type_of
-from tensortriage_core.logs.patterns import ASIDES, MARKS, PHRASES, STATEMENTS
+from tensortriage_core.logs.patterns import ASIDES, MARKS, MENTIONS, PHRASES, STATEMENTS, SYMPTOMS
 from tensortriage_core.logs.prefixes import without_prefix
 from tensortriage_core.logs.streams import MAX_LINE
 
 MAX_END_LINES = 3000  # at each end of a log, that are searched for a mark or a phrase
 _MAX_COMPLAINTS = 40
-_MAX_LAST_LINES = 300  # that are put to the catalogue when nothing marks a failure
+_MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a failure
 _MAX_WIDTH = 2000
+_MAX_OPENINGS = 6  # in a line
+
+_OPENING = re.compile(r'(?<=: )|(?<=: ["`“])|(?<= ["`“])')
+_CLOSING = re.compile(r'["`”](?=[\s.,)]|$)')
+_REPEATED_MARK = re.compile(r"\A(?:(?:Error|ERROR): ){1,3}")
 
 
 def read_complaints(log: Log) -> Iterator[Failure]:
@@ -24,38 +30,62 @@ def read_complaints(log: Log) -> Iterator[Failure]:
         for number, match in islice(numbered_matches(pattern, log.text), 1):
             yield _failure(match[0][:MAX_LINE], number, is_known=True)
     marked: dict[str, int] = {}
-    for number, line in _end_lines(log, MAX_END_LINES):
+    for number, line in _told(_end_lines(log, MAX_END_LINES)):
         if phrase := PHRASES.match(line):
             yield _failure(phrase[0], number, is_known=True)
         elif mark := next(filter(None, (pattern.match(line) for pattern in MARKS)), None):
             marked.setdefault(without_prefix(mark["message"]).replace('\\"', '"'), number)
     for message, number in islice(reversed(marked.items()), _MAX_COMPLAINTS):
         if message and not ASIDES.search(message):
-            yield _failure(message, number, is_known=_diagnosis(message) is not None)
+            yield _failure(message, number, is_known=bool(PHRASES.match(message)) or _is_diagnosed(message))
 
 
 def read_unmarked(log: Log) -> Iterator[Failure]:
-    """Lines that nothing marks as a failure, but that a fix knows. Programs say in passing what is not installed."""
-    for number, line in _end_lines(log, _MAX_LAST_LINES):
-        diagnosis = _diagnosis(line)
-        if diagnosis and not diagnosis.id.startswith("missing-package"):
-            yield _failure(line, number, is_known=False)
+    """The first line that nothing marks as a failure, but that a fix knows."""
+    for number, line in _told(_end_lines(log, _MAX_LAST_LINES)):
+        if _is_diagnosed(line):
+            mentioned = _mentioned(line)
+            yield _failure(mentioned if mentioned and _is_diagnosed(mentioned) else line, number, is_known=False)
             return
+
+
+def read_mentions(log: Log) -> Iterator[Failure]:
+    """Errors that stand inside a sentence, and the warnings that are all there is to see of some failures."""
+    lines = list(_end_lines(log, _MAX_LAST_LINES))
+    quoted = ((number, _mentioned(line)) for number, line in _told(iter(lines)))
+    shown = ((number, it["message"]) for number, line in lines for sign in SYMPTOMS if (it := sign.search(line)))
+    found = (_failure(message, number, is_known=False) for number, message in chain(quoted, shown) if message)
+    return islice(found, _MAX_COMPLAINTS)
+
+
+def _mentioned(line: str) -> str | None:
+    """The error in a line, without the words around it."""
+    phrases = (PHRASES.match(line, opening.start()) for opening in islice(_OPENING.finditer(line), _MAX_OPENINGS))
+    found = next(filter(None, chain(phrases, (pattern.search(line) for pattern in MENTIONS))), None)
+    if found is None:
+        return None
+    message: str = found.groupdict().get("message") or found[0]
+    is_quoted = line.endswith(('"', "`", "“"), 0, found.start())
+    return _CLOSING.split(message)[0] if is_quoted else message
 
 
 def _end_lines(log: Log, count: int) -> Iterator[tuple[int, str]]:
     total = len(log.lines)
     for number in chain(range(min(count, total)), range(max(count, total - count), total)):
-        line = without_prefix(log.lines[number][:_MAX_WIDTH])
-        if line and not ASIDES.search(line):
+        if line := without_prefix(log.lines[number][:_MAX_WIDTH]):
             yield number, line
 
 
+def _told(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in lines if not ASIDES.search(line))
+
+
 def _failure(text: str, number: int, is_known: bool) -> Failure:
-    message = trim(text)
+    message = trim(_REPEATED_MARK.sub("", text))
     return Failure([ExceptionInfo(type_of(message), message)], number, number, is_untyped=True, is_known=is_known)
 
 
-def _diagnosis(message: str) -> Diagnosis | None:
+def _is_diagnosed(message: str) -> bool:
+    """A package that is not installed does not count, since programs say so in passing."""
     event = Event(id="", source="log", exceptions=(ExceptionInfo(type_of(message), message),))
-    return next(iter(builtin_catalogue().diagnose(event)), None)
+    return any(not it.id.startswith("missing-package") for it in builtin_catalogue().diagnose(event))

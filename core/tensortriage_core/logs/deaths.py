@@ -8,11 +8,14 @@ from tensortriage_core.event import NATIVE_CRASH, PROCESS_KILLED, ExceptionInfo,
 from tensortriage_core.evidence import Death
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log, numbered_matches
-from tensortriage_core.logs.patterns import DEATHS, STATUSES
+from tensortriage_core.logs.native_stacks import read_native_stack
+from tensortriage_core.logs.patterns import DEATHS, PAUSE, RUNNING, STATUSES, STOPPED
 from tensortriage_core.logs.streams import Line
 from tensortriage_core.logs.syntax import THREAD
 
 _KILLED = "Killed"
+_ABORTED = "Aborted"
+_SILENT = "The process ended without an error"
 _FAULT_OF = {status: fault for fault, statuses in STATUSES.items() for status in statuses}
 _EXITS = (
     re.compile(
@@ -26,6 +29,8 @@ _WINDOWS_FAULTS = range(0xC0000000, 0xD0000000)
 _CTRL_C = 0xC000013A
 _OOM_KILLER = re.compile(r"Out of memory: Killed process|OOMKilled(?!\W{1,3}false)")
 _MAX_DUMPS = 64
+_LAST_LINES = 60  # of a log, in which its launcher may pause
+_QUIET_LINES = 12  # before the pause
 _MAX_DUMP_LINES = 2000  # between the fault and the stack of the thread that it struck
 
 
@@ -36,7 +41,28 @@ def read_deaths(log: Log, streams: Sequence[Sequence[Line]]) -> list[Failure]:
         before = [(number, fault) for number, fault in faults if 0 <= start - number < _MAX_DUMP_LINES]
         number, fault = next((found for found in reversed(before) if found[1] != _KILLED), (start, ""))
         failures.append(Failure([_death(fault, frames)], number, end))
-    return failures
+    return _with_native_stack(log, failures)
+
+
+def read_silent_end(log: Log, told: Sequence[int]) -> Iterator[Failure]:
+    """A launcher that waits for a key although its server was running, with no failure in the lines before."""
+    for number in range(max(len(log.lines) - _LAST_LINES, 0), len(log.lines)):
+        if PAUSE.search(log.lines[number][:400]):
+            before = "\n".join(log.lines[max(number - _QUIET_LINES, 0) : number + 1])
+            is_quiet = not STOPPED.search(before) and all(end < number - _QUIET_LINES for end in told)
+            if is_quiet and RUNNING.search(before):
+                yield Failure([_death(_SILENT)], number, number)
+            return
+
+
+def _with_native_stack(log: Log, deaths: list[Failure]) -> list[Failure]:
+    """A debugger's stack says where a fault struck. An abort that was reported has its reason, which says more."""
+    stack = read_native_stack(log)
+    if stack is None or any(it.has_frames or it.root.message in (_ABORTED, _KILLED) for it in deaths):
+        return deaths
+    fault = deaths[0].root.message if deaths else _ABORTED if stack.is_abort else None
+    start = min([stack.start, *(it.start for it in deaths)])
+    return [Failure([_death(fault, stack.frames)], start, stack.end)] if fault and stack.frames else deaths
 
 
 def death_evidence(log: Log, exception: ExceptionInfo) -> Death | None:

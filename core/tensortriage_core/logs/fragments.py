@@ -41,7 +41,7 @@ def join_fragments(log: Log, failures: list[Failure]) -> list[Failure]:
         frames = cut.root.frames
         if below < len(bare) and starts[below] - cut.end <= _MAX_GAP:
             partner = bare[below]
-        elif above and _may_complete(above) and _is_near(above, cut):
+        elif above and not above.has_frames and _is_near(above, cut):
             partner = above
             frames = frames[::-1] if _is_upside_down(log, above, cut) else frames
         else:
@@ -57,6 +57,8 @@ def _may_complete(failure: Failure) -> bool:
 
 
 def _is_near(exception: Failure, cut: Failure) -> bool:
+    if not _may_complete(exception):
+        return cut.start - exception.end == 1
     message_goes_on = exception.end - exception.start >= PASSAGE - 2  # a list of keys, longer than what is read
     return message_goes_on or cut.start - exception.end <= _MAX_CAPTION_GAP
 

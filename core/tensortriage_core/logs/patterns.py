@@ -43,6 +43,8 @@ CAPTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["captions"]]
 STATEMENTS = [re.compile(pattern) for pattern in _DATA["messages"]["statements"]]
 PHRASES = _any_of(_DATA["messages"]["phrases"])
 MARKS = [re.compile(pattern) for pattern in _DATA["messages"]["marks"]]
+MENTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["mentions"]]
+SYMPTOMS = [re.compile(pattern) for pattern in _DATA["messages"]["symptoms"]]
 ASIDES = _any_of(_DATA["messages"]["asides"])
 CONTINUATIONS = _any_of(_DATA["messages"]["continuations"])
 FIELD_LISTS = _any_of(_DATA["messages"]["field_lists"])
@@ -56,3 +58,7 @@ STATUSES: dict[str, list[str | int]] = _DATA["statuses"]
 
 NATIVE_LINES = _any_of(_DATA["surroundings"]["native_lines"])
 WARNINGS = _any_of(_DATA["surroundings"]["warnings"])
+COMMANDS = _any_of(_DATA["surroundings"]["commands"])
+TOOL_LINES = _any_of(_DATA["surroundings"]["native_lines"] + _DATA["surroundings"]["tool_lines"])
+
+PAUSE, RUNNING, STOPPED = (_any_of(_DATA["silence"][part]) for part in ("pause", "running", "stopped"))

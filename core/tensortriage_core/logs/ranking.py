@@ -4,8 +4,8 @@ import re
 from enum import IntEnum
 
 from tensortriage_core.event import NATIVE_CRASH, PROCESS_KILLED, ExceptionInfo
-from tensortriage_core.logs.complaints import read_complaints, read_unmarked
-from tensortriage_core.logs.deaths import read_deaths
+from tensortriage_core.logs.complaints import read_complaints, read_mentions, read_unmarked
+from tensortriage_core.logs.deaths import read_deaths, read_silent_end
 from tensortriage_core.logs.failure import Failure, headline
 from tensortriage_core.logs.fragments import join_fragments, read_captions
 from tensortriage_core.logs.log import Log
@@ -34,8 +34,9 @@ class Standing(IntEnum):
     INCIDENTAL = 7
     UNMARKED = 8  # a line that only a fix recognises
     MARKED = 9  # a line that its program calls an error
-    VAGUE = 10  # such a line that only says that something else failed
-    HARMLESS = 11
+    MENTIONED = 10  # an error inside a sentence, or a telling warning
+    VAGUE = 11  # a marked line that only says that something else failed
+    HARMLESS = 12
 
 
 Ranked = list[tuple[Standing, Failure]]
@@ -58,8 +59,11 @@ def rank(log: Log, starts: range) -> Ranked:
             failure.is_relayed = _shows(RELAYED, failure, lead)
             distinct[key] = (_standing(log, failure, lead), failure)
     found = list(distinct.values())
-    if all(standing > Standing.UNMARKED for standing, _ in found):
-        found += ((Standing.UNMARKED, failure) for failure in read_unmarked(log) if failure.start in starts)
+    for last_resort, read in ((Standing.UNMARKED, read_unmarked), (Standing.MENTIONED, read_mentions)):
+        if all(standing > last_resort for standing, _ in found):
+            found += ((last_resort, failure) for failure in read(log) if failure.start in starts)
+    told = [failure.end for standing, failure in found if standing < Standing.HARMLESS]
+    found += ((Standing.ECHO, failure) for failure in read_silent_end(log, told) if failure.start in starts)
     return _with_title_first(log, sorted(found, key=lambda pair: pair[0])[:_MAX_COMPARED])
 
 
@@ -132,7 +136,7 @@ def _standing_of_line(log: Log, failure: Failure, is_echo: bool) -> Standing:
 
 
 def _standing_of_death(death: ExceptionInfo) -> Standing:
-    if not death.frames:
+    if all(frame.line is None for frame in death.frames):  # no stack, or a debugger's
         return Standing.ECHO
     # An abort is how C++ ends a process after an error that Python often reports better.
     return Standing.BARE if death.message == "Aborted" else Standing.TRACEBACK

@@ -16,7 +16,7 @@ from tensortriage_core.evidence import Evidence, Memory
 from tensortriage_core.fixes import Catalogue
 from tensortriage_core.logs.deaths import death_evidence
 from tensortriage_core.logs.facts import facts_at, read_facts
-from tensortriage_core.logs.failure import Failure
+from tensortriage_core.logs.failure import Failure, headline
 from tensortriage_core.logs.log import Log
 from tensortriage_core.logs.ranking import MAX_EVENTS, find_failures
 from tensortriage_core.logs.reports import take_reports
@@ -145,7 +145,9 @@ def _native_lines(log: Log, failure: Failure, failures: list[Failure]) -> tuple[
     """The native lines around a failure, short of its neighbours, that its own messages do not already hold."""
     start = max([0, failure.start - _LINES_BEFORE] + [other.end + 1 for other in failures if other.end < failure.start])
     is_last = all(other.start <= failure.start for other in failures)
-    lines = native_lines_in(log.lines[start : failure.end + 1 + (_LINES_AFTER if is_last else 0)])
+    lines = native_lines_in(
+        log.lines[start : failure.end + 1 + (_LINES_AFTER if is_last else 0)], headline(failure.root)
+    )
     return tuple(line for line in lines if not any(link.message.startswith(line) for link in failure.exceptions))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tensortriage_core.evidence import Progress
 from tensortriage_core.logs.messages import trim
-from tensortriage_core.logs.patterns import NATIVE_LINES, WARNINGS
+from tensortriage_core.logs.patterns import COMMANDS, NATIVE_LINES, TOOL_LINES, WARNINGS
 
 MAX_SEARCHED_LINES = 2000
 _MAX_WIDTH = 1000
@@ -17,8 +17,9 @@ _BAR = re.compile(r"\d%(?: Completed )?\|(?:[^|\n]{0,400}\|)? *(?P<done>\d{1,9})
 _LABEL = re.compile(r"(?:^|[\])|:] )\W{0,3}(?P<label>[A-Za-z][A-Za-z .-]{2,58}?)(?: ?\([^()]{0,80}\))?: *\d*$")
 
 
-def native_lines_in(lines: Sequence[str]) -> tuple[str, ...]:
-    return _distinct(NATIVE_LINES, lines[-MAX_SEARCHED_LINES:])
+def native_lines_in(lines: Sequence[str], headline: str = "") -> tuple[str, ...]:
+    """The errors of pip and git count only for a failure whose headline says that a command failed."""
+    return _distinct(TOOL_LINES if COMMANDS.search(headline) else NATIVE_LINES, lines[-MAX_SEARCHED_LINES:])
 
 
 def warnings_in(lines: Sequence[str]) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ _RAISE = re.compile(
     r"(?:raise (?:\w{1,60}\.){0,6}(?P<type>[A-Z]\w{1,80})\(|assert .{1,300}?, (?=f?[\"']))"
     r"(?:f?(?P<quote>[\"'])(?P<message>.{1,1000}?)(?P=quote)(?=[).,]|$))?"
 )
+_TASK_TYPE = re.compile(r"\w: ([A-Z]\w{1,80}(?:Error|Exception))\s*$")  # A1111's, as in "loading model: KeyError"
 _NOTEBOOK_TYPE = re.compile(r"(\w+)\s+$")
 
 
@@ -105,7 +106,9 @@ class _Reader:
         self._cut()
         self.is_carrying = self.is_carrying or before.endswith("Original ")
         self.stack = _Stack(number, number)
-        if text.rstrip().endswith(")") and (named := _NOTEBOOK_TYPE.search(before[-200:])):
+        notebook = _NOTEBOOK_TYPE.search(before[-200:]) if text.rstrip().endswith(")") else None
+        task = _TASK_TYPE.search(self.lines[index - 1].text[-200:]) if index else None
+        if named := notebook or task:
             self.stack.type = named[1]
 
     def _on_frame(self, index: int, found: FrameLine) -> None:

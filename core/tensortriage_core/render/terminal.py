@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tensortriage_core.event import Diagnosis, Event
+from tensortriage_core.fixes.questions import open_question
 from tensortriage_core.render.facts import evidence_facts
 from tensortriage_core.signature import signed_exception
 
@@ -117,6 +118,7 @@ def _advice(page: _Page, diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
 
 def _no_advice(page: _Page, event: Event) -> Iterator[str]:
     yield from page.section("Cause", ["No known failure matches this one, so there is no suggestion."])
+    yield from page.section("Find out", list(filter(None, [open_question(event)])))
     yield from page.section("Evidence", [f"{label}: {text}" for label, text in evidence_facts(event)][:6], "- ")
 
 
