@@ -1,6 +1,7 @@
 """Real servers are killed, stopped, starved of disk and cut off from their database, and lose nothing."""
 
 import http.client
+import random
 import resource
 import signal
 import socket
@@ -8,14 +9,20 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from sqlalchemy import select
 
 from tensortriage_collector import queries
+from tensortriage_collector.accounts import first_start
 from tensortriage_collector.settings import SQLITE_FILE, Settings
-from tensortriage_collector.store import Store, schema
+from tensortriage_collector.store import Store, StoreUnavailable, erasure, schema
+from tensortriage_core.event import ExceptionInfo
 from tests.support.envelopes import envelope, otlp_span, otlp_traces, sentry_event
+from tests.support.events import sample_event
 from tests.support.server import Server, run, running_server
 from tests.support.stores import Cluster, database_url, postgres_url  # noqa: F401
 
@@ -101,14 +108,60 @@ def test_a_full_disk_gives_503_until_there_is_room(tmp_path):
     before, during = sentry_event(), sentry_event(function="save")
     with running_server(tmp_path) as server:
         assert server.send(envelope(before)).status == 200
-        size = (tmp_path / f"{SQLITE_FILE}-wal").stat().st_size
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size + 100, resource.RLIM_INFINITY))
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (100_000, resource.RLIM_INFINITY))
         assert_unavailable(server, during)
-        assert_unavailable(server, during | {"extra": "x" * (size + 200_000)})  # its body waits in a file
+        assert_unavailable(server, during | {"extra": "x" * 500_000})  # its body waits in a file
+        assert server.request("GET", "/healthz").status == 503
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+        assert server.request("GET", "/healthz").status == 200
         assert server.send(envelope(during)).status == 200
     ids, stats = contents(data_dir=tmp_path)
     assert (ids, stats.events, stats.groups) == ({before["event_id"], during["event_id"]}, 2, 2)
+
+
+def test_on_a_full_disk_the_store_opens_and_a_deletion_makes_room(tmp_path, monkeypatch):
+    disk = SimpleNamespace(total=8 * 2**20, free=2**21)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: disk)  # benchmarks/full_disk.py fills a real one
+    chance, kept = random.Random(0), tmp_path / f"{SQLITE_FILE}-reserve"
+    with closing(Store(Settings(data_dir=tmp_path))) as store:
+        first_start.set_up(store, Settings())
+        noise = [(ExceptionInfo("Error", chance.randbytes(2000).hex()),) for _ in range(200)]
+        group_id = store.add_events(1, [replace(sample_event(), exceptions=one) for one in noise])[0].group_id
+        store.reserve.keep()
+        assert kept.stat().st_size == 2**20
+        disk.free = 0
+        with pytest.raises(StoreUnavailable, match="disk is full"):
+            store.check_health()
+    with closing(Store(Settings(data_dir=tmp_path))) as store:
+        assert kept.stat().st_size == 0
+        disk.free = 2**20
+        store.reserve.keep()
+        for refused in store.check_health, lambda: store.add_events(1, [sample_event()]):
+            with pytest.raises(StoreUnavailable, match="disk is full"):
+                refused()
+        with store.writing() as connection:
+            erasure.delete_groups(connection, 1, [group_id])
+        store.check_health()
+        assert store.add_events(1, [sample_event()])[0].new_group
+
+
+def test_a_frozen_postgresql_gives_503_until_it_thaws(tmp_path):
+    before, during = sentry_event(), sentry_event()
+    with ExitStack() as stack:
+        stack.callback((cluster := Cluster()).remove)
+        server = stack.enter_context(running_server(tmp_path, database_url=cluster.url))
+        assert server.send(envelope(before)).status == 200
+        with ExitStack() as frozen, ThreadPoolExecutor(3) as pool:
+            for process in psutil.Process(cluster.pid), *psutil.Process(cluster.pid).children():
+                process.suspend()
+                frozen.callback(process.resume)
+            page = {"Authorization": "Bearer any"}
+            answers = [pool.submit(server.request, "GET", path, None, page) for path in ("/healthz", "/projects/1/")]
+            assert_unavailable(server, during)
+            assert [answer.result().status for answer in answers] == [503, 503]
+        wait_for(lambda: server.request("GET", "/healthz").status == 200)
+        assert server.send(envelope(during)).status == 200
+        assert contents(database_url=cluster.url)[0] == {before["event_id"], during["event_id"]}
 
 
 def test_a_postgresql_outage_gives_503_until_it_is_over(tmp_path):

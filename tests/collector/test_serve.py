@@ -105,6 +105,8 @@ def rows(store):
 
 
 def test_move_copies_every_row_and_gives_no_id_out_twice(filled, postgres_url):  # noqa: F811
+    assert "is in use. Stop its server" in refusal("move", "--to", postgres_url)
+    filled.store.close()  # it opens again on use
     assert "Copied 4 events" in run("move", "--to", postgres_url).output
     with closing(Store(Settings(database_url=postgres_url))) as moved:
         assert rows(moved) == rows(filled.store)
@@ -112,6 +114,7 @@ def test_move_copies_every_row_and_gives_no_id_out_twice(filled, postgres_url): 
         assert moved.add_events(1, [filled.deleted_event])[0].group_id > filled.deleted_group
         with moved.writing() as connection:
             assert create_project(connection, "second").id == 2
+    filled.store.close()
     assert "already holds data" in refusal("move", database_url=postgres_url)
 
 

@@ -3,15 +3,20 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
 from tensortriage_collector.store.errors import StoreError, StoreUnavailable
+from tensortriage_collector.store.reserve import Reserve
+from tensortriage_collector.store.watchdog import Watchdog
 
 LOCK_TIMEOUT_S = 10
 BUSY = "The database is busy. Try again shortly."
+FULL = "The database is unavailable: its disk is full. Make room there, or delete some groups."
+MIN_ROOM_BYTES = 2**18
 
 _POSTGRES_TIMEOUTS = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
 _MIN_SQLITE = (3, 35)
@@ -26,6 +31,11 @@ class Database:
         self.url = _checked(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self._readers, self._writers = _sqlite_engines(self.url) if self.is_sqlite else _postgres_engines(self.url)
+        self._watchdog = None if self.is_sqlite else Watchdog(self.url, (self._readers, self._writers))
+        self.reserve = Reserve(Path(self.url.database or "")) if self.is_sqlite else None
+        self.has_failed_to_write = False  # since a trial write last worked
+        if self.reserve:
+            self.reserve.spend_if_needed()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -34,12 +44,50 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """A transaction that is on disk when the block ends, or is rolled back if it raises. Do not nest two."""
+    def writing(self, *, is_ingest: bool = False) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends, or is rolled back if it raises. Do not nest two.
+
+        What senders bring does not get the room that is kept for a full disk.
+        """
+        if self.reserve and not is_ingest:
+            self.reserve.spend_if_needed()
         with self._transaction(self._writers, "BEGIN IMMEDIATE") as connection:
+            if is_ingest and self.reserve and self.reserve.is_spent and not _has_free_pages(connection):
+                raise StoreUnavailable(FULL)
             yield connection
 
+    @contextmanager
+    def reading_alone(self) -> Iterator[Connection]:
+        """Like `reading`, of a SQLite file that no other process has open, and none can open until the block ends."""
+        with self.reading() as connection:
+            if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":  # a backup, which is never served
+                yield connection
+                return
+        self._readers.dispose()
+        try:
+            with self._writers.connect() as connection:
+                try:
+                    for statement in "PRAGMA busy_timeout = 0", "PRAGMA locking_mode = EXCLUSIVE", "BEGIN IMMEDIATE":
+                        connection.exec_driver_sql(statement)
+                except exc.OperationalError as error:
+                    raise StoreError(
+                        f"{self.url.database} is in use. Stop its server first, or the events that arrive meanwhile "
+                        "would stay behind. Agents keep their events while it is stopped."
+                    ) from error
+                yield connection
+        finally:
+            self._writers.dispose()
+
+    def check_room(self) -> None:
+        """Raise `StoreUnavailable` if the disk is known to have no room for events."""
+        if self.reserve and (self.reserve.is_spent or self.reserve.free_bytes < MIN_ROOM_BYTES):
+            with self.reading() as connection:
+                if not _has_free_pages(connection):
+                    raise StoreUnavailable(FULL)
+
     def close(self) -> None:
+        if self._watchdog:
+            self._watchdog.close()
         self._readers.dispose()
         self._writers.dispose()
 
@@ -47,7 +95,7 @@ class Database:
     def _transaction(self, engine: Engine, sqlite_begin: str) -> Iterator[Connection]:
         driver = engine.dialect.loaded_dbapi
         try:
-            with engine.begin() as connection:
+            with self._watchdog.watching() if self._watchdog else nullcontext(), engine.begin() as connection:
                 if self.is_sqlite:
                     connection.connection.cursor().execute(sqlite_begin)
                 yield connection
@@ -61,7 +109,22 @@ class Database:
             elif not (isinstance(cause, driver.OperationalError) or getattr(error, "connection_invalidated", False)):
                 raise
             reason = str(cause).partition("\n")[0]
+            if engine is self._writers:
+                self.has_failed_to_write = True
+                if self.is_sqlite and "disk" in reason:
+                    self._reuse_log()
             raise StoreUnavailable(f"The database is unavailable: {reason}") from error
+
+    def _reuse_log(self) -> None:
+        """SQLite writes over its log only after a checkpoint, which a log that cannot grow never reaches by itself."""
+        with suppress(exc.SQLAlchemyError), self._writers.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def _has_free_pages(connection: Connection) -> bool:
+    """Deleting does not shrink a SQLite file. It leaves room inside."""
+    query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+    return bool(connection.exec_driver_sql(query).scalar_one() >= MIN_ROOM_BYTES)
 
 
 def _checked(text: str) -> URL:

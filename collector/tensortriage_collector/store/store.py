@@ -1,5 +1,6 @@
 """The store: one database, migrated and ready."""
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -7,14 +8,14 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sqlalchemy import select
+from sqlalchemy import delete, insert, select
 
 from tensortriage_collector.errors import NotFound
 from tensortriage_collector.settings import Settings
-from tensortriage_collector.store.database import Database
+from tensortriage_collector.store.database import MIN_ROOM_BYTES, Database
 from tensortriage_collector.store.entries import Outcome
 from tensortriage_collector.store.migrate import migrate
-from tensortriage_collector.store.schema import projects
+from tensortriage_collector.store.schema import probes, projects
 from tensortriage_collector.store.writing.writer import Writer
 from tensortriage_core.event import Event
 from tensortriage_core.wire import Recovery, UsageReport
@@ -64,10 +65,16 @@ class Store(Database):
             with suppress(NotFound):
                 self._writer.add_drops(project_id, {"rate": count})
 
-    def ping(self) -> None:
-        """Raise `StoreUnavailable` unless the database answers."""
+    def check_health(self) -> None:
+        """Raise `StoreUnavailable` unless the database answers and, as far as is known, would take an event."""
         with self.reading() as connection:
             connection.execute(select(projects.c.id).limit(1)).all()
+        self.check_room()
+        if self.has_failed_to_write:
+            for statement in insert(probes).values(data=os.urandom(MIN_ROOM_BYTES // 2)), delete(probes):
+                with self.writing(is_ingest=True) as connection:
+                    connection.execute(statement)
+            self.has_failed_to_write = False
 
     @cached_property
     def indexes(self) -> "Indexes":

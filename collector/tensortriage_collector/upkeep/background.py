@@ -1,4 +1,4 @@
-"""Runs retention in the background of a server."""
+"""Runs retention in the background of a server, and keeps room on its disk."""
 
 import logging
 import threading
@@ -34,6 +34,8 @@ def _keep(settings: Settings, store: Store, stopping: threading.Event) -> None:
     due_at, is_well = 0.0, True
     while not stopping.is_set():
         try:
+            if store.reserve:
+                store.reserve.keep()
             with suppress(StoreUnavailable):  # ingest tells of that
                 store.save_over_rate()
             if time.monotonic() >= due_at or (is_well and is_over_size(store, settings)):

@@ -29,16 +29,16 @@ def back_up(store: Store, path: Path) -> None:
                 source: Any = connection.connection.driver_connection
                 source.backup(target)
         else:
-            with closing(Store(Settings(database_url=sqlite_url(draft)))) as copy:
-                copy_store(store, copy)
+            with closing(Store(Settings(database_url=sqlite_url(draft)))) as copy, store.reading() as connection:
+                copy_store(connection, copy)
         with closing(sqlite3.connect(draft)) as target:
             target.execute("PRAGMA journal_mode = DELETE")  # one file, which can be read from a read-only disk
         os.replace(draft, path)
 
 
-def copy_store(source: Store, target: Store) -> dict[str, int]:
-    """Copy one snapshot of `source` into an empty store, all or nothing. Returns each table's number of rows."""
-    with source.reading() as reader, target.writing() as writer:
+def copy_store(reader: Connection, target: Store) -> dict[str, int]:
+    """Copy what `reader` sees into an empty store, all or nothing. Returns each table's number of rows."""
+    with target.writing() as writer:
         if any(writer.execute(select(table).limit(1)).first() for table in metadata.sorted_tables):
             raise Invalid(f"{target.url} already holds data. Copy into a new database, before its first `serve`.")
         return {table.name: _copy_table(reader, writer, table) for table in metadata.sorted_tables}

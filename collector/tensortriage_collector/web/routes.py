@@ -112,10 +112,10 @@ class CollectorRoutes:
 
     def _health(self) -> Response:
         try:
-            self._store.ping()
+            self._store.check_health()
         except StoreUnavailable as error:
             log.error("%s", error)
-            return Response("The database is unavailable.\n", 503, {"Retry-After": str(UNAVAILABLE_RETRY_S)})
+            return Response("The database is unavailable or full.\n", 503, {"Retry-After": str(UNAVAILABLE_RETRY_S)})
         return Response("ok\n")
 
     def _metrics(self, request: Request) -> Response:

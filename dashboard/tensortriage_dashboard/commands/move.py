@@ -15,8 +15,8 @@ from tensortriage_dashboard.commands.opening import explained, opened
 def move(file: Path | None, url: str | None) -> None:
     """Copy a SQLite store into an empty database, such as PostgreSQL.
 
-    FILE is a backup, or by default the store in the data folder. It is kept. Stop its server first: events that
-    arrive after the copy stay behind.
+    FILE is a backup, or by default the store in the data folder. It is kept. It is refused while a server has
+    it open, since events that arrive meanwhile would stay behind.
     """
     with explained():
         settings = load_settings(database_url=url)
@@ -26,6 +26,10 @@ def move(file: Path | None, url: str | None) -> None:
             raise click.UsageError("Say where to, with --to URL or TENSORTRIAGE_DATABASE_URL, or name a backup FILE.")
     if not file.is_file() or not file.stat().st_size:
         raise click.ClickException(f"There is no store at {file}. Name its file, or set TENSORTRIAGE_DATA_DIR.")
-    with opened(database_url=sqlite_url(file)) as (_, source), opened(database_url=url) as (_, target):
-        rows = copy_store(source, target)
+    with (
+        opened(database_url=sqlite_url(file)) as (_, source),
+        opened(database_url=url) as (_, target),
+        source.reading_alone() as reader,
+    ):
+        rows = copy_store(reader, target)
     click.echo(f"Copied {rows['facts']:,} events in {rows['groups']:,} groups to {target.url}.")

@@ -87,7 +87,11 @@ def _welcome(settings: Settings, store: Store, ingest_only: bool) -> None:
     if ingest_only:
         lines |= {"Collector": settings.local_url}
     else:
-        made = first_start.set_up(store, settings)
+        try:
+            made = first_start.set_up(store, settings)
+        except StoreUnavailable as error:  # such as a full disk, on which pages can still be read
+            log.error("%s", error)
+            made = first_start.FirstStart()
         lines |= {"Dashboard": f"{settings.base_url}/", "Log in (once)": made.login_url, "DSN": made.dsn}
     for label, value in lines.items():
         if value:

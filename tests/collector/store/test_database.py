@@ -36,7 +36,7 @@ def test_processes_that_start_together_migrate_once(database_url):
     script = (
         "import sys; from tensortriage_collector.settings import Settings;"
         "from tensortriage_collector.store import Store;"
-        "print(flush=True); sys.stdin.read(); Store(Settings(database_url=sys.argv[1])).ping();"
+        "print(flush=True); sys.stdin.read(); Store(Settings(database_url=sys.argv[1])).check_health();"
         "assert 'numpy' not in sys.modules"
     )
     command = [sys.executable, "-c", script, database_url]
@@ -133,7 +133,7 @@ def test_service_resumes_after_postgresql_restarts():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(send, range(4)))
     with pytest.raises(StoreUnavailable):
-        store.ping()
+        store.check_health()
     cluster.start()
     store.add_events(project, [sample_event()])
     assert queries.list_groups(store, project).totals.events == 2

@@ -134,7 +134,7 @@ class Writer:
         try:
             # What is remembered is put back only after the commit, since it names rows that a rollback removes.
             known = self._remembered.pop(project_id, None) or Remembered()
-            with self._database.writing() as connection:
+            with self._database.writing(is_ingest=True) as connection:
                 appender = Appender(connection, project_id, known, self._max_values)
                 yield appender
                 appender.finish()
