@@ -9,6 +9,10 @@ class Invalid(Refusal):
     """An argument cannot be used."""
 
 
+class Outdated(Invalid):
+    """What the caller saw has changed since, so its action might destroy what it never saw."""
+
+
 class NotFound(Refusal):
     """The thing named does not exist, or belongs to another project."""
 

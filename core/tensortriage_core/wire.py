@@ -55,7 +55,7 @@ class Reply:
     """The collector's answer to an event."""
 
     id: str | None = None
-    fix: Annotated[str | None, Limit(4000)] = None  # a maintainer's words
+    fix: Annotated[str | None, Limit(8002)] = None  # a maintainer's words: a group's fix and a rule, as plain text
     fixed_in: str | None = None  # a release, later than the sender's, that resolves this failure
     others: int | None = None  # how many other installs have reported it
 

@@ -60,6 +60,11 @@ def redirect_back(default: str) -> Response:
     return redirect(target if _LOCAL_PATH.fullmatch(target) else default, 303)
 
 
+def limit_public_bodies() -> None:
+    if request.endpoint and access_of(request.endpoint) == "public":
+        request.max_content_length = MAX_PUBLIC_BODY_BYTES
+
+
 def guard() -> None:
     """Runs before every view: finds the actor and the project, and refuses what the view does not allow."""
     if request.endpoint is None:
@@ -67,9 +72,7 @@ def guard() -> None:
     access = access_of(request.endpoint)
     if access is None:
         raise Forbidden("This route declares no role, so it is closed.")
-    if access == "public":
-        request.max_content_length = MAX_PUBLIC_BODY_BYTES
-    else:
+    if access != "public":
         g.actor = _authenticate()
         _authorize(g.actor, access, (request.view_args or {}).get("project_id"))
     if access == "public" or g.actor.user_id is not None:  # a browser adds cookies by itself, but never a token

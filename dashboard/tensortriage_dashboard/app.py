@@ -14,6 +14,7 @@ from tensortriage_dashboard.admin import auth, fixes, manage
 from tensortriage_dashboard.context import EXTENSION, Services
 from tensortriage_dashboard.error_pages import handle_errors
 from tensortriage_dashboard.markdown import render_markdown
+from tensortriage_dashboard.repeats import Repeats
 from tensortriage_dashboard.security import secure
 
 MAX_REQUEST_BYTES = MAX_LOG_BYTES + 2**20  # a log, and the form around it
@@ -38,6 +39,8 @@ def create_app(settings: Settings, store: Store | None = None, ingest: Ingest | 
 
     secure(app, settings)
     handle_errors(app)
+    app.before_request(access.limit_public_bodies)
+    Repeats(app)
     app.before_request(access.guard)
 
     app.add_template_filter(render_markdown, "markdown")

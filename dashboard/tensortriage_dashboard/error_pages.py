@@ -13,6 +13,7 @@ RETRY_AFTER_S = 5
 
 _STATUSES: dict[type[Exception], type[exceptions.HTTPException]] = {
     errors.Refusal: exceptions.BadRequest,
+    errors.Outdated: exceptions.Conflict,
     errors.NotFound: exceptions.NotFound,
     LogTooLarge: exceptions.RequestEntityTooLarge,
     NotText: exceptions.UnprocessableEntity,

@@ -1,6 +1,5 @@
 """Carries out what a maintainer asks for, from a form or from the API."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,10 +7,11 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from tensortriage_collector.accounts.users import user_named
-from tensortriage_collector.errors import Invalid, NotFound
+from tensortriage_collector.errors import Invalid, NotFound, Outdated
 from tensortriage_collector.store import erasure, merging, triage
+from tensortriage_collector.store.losses import group_losses
 from tensortriage_dashboard.access import current_actor
-from tensortriage_dashboard.arguments import Arguments, Id, Text, read_form
+from tensortriage_dashboard.arguments import Arguments, Id, Text
 from tensortriage_dashboard.context import services
 from tensortriage_dashboard.wording import plural
 
@@ -37,14 +37,15 @@ class Outcome:
     merged_into: int | None = None
 
 
-def apply_triage(project_id: int, form: Mapping[str, str]) -> str:
-    return carry_out(project_id, read_form(Triage, form)).message
-
-
-def carry_out(project_id: int, order: Triage) -> Outcome:
+def carry_out(project_id: int, order: Triage, *, as_shown: bool = False) -> Outcome:
+    """A merged group stands for the one that holds it, except `as_shown`: a page that lists it is out of date."""
     ids, actor = list(dict.fromkeys(order.group_ids)), current_actor().name
+    if order.action == "delete":
+        return Outcome(delete_groups(project_id, ids))
     with services().store.writing() as connection:
         triage.lock_roots(connection, project_id, ids)
+        if as_shown and order.action not in ("note", "link", "unmerge"):
+            triage.check_unmerged(connection, project_id, ids)
         if order.action == "merge":
             survivor = merging.merge(connection, project_id, ids, actor, order.into)
             return Outcome(f"Merged into group {survivor}. Its page can undo that.", survivor)
@@ -52,6 +53,17 @@ def carry_out(project_id: int, order: Triage) -> Outcome:
             messages = [_change_one(connection, project_id, group_id, actor, order) for group_id in ids]
             return Outcome(messages[0])
         return Outcome(_change_all(connection, project_id, ids, actor, order))
+
+
+def delete_groups(project_id: int, ids: list[int], version: str | None = None) -> str:
+    """`version` is that of the losses which the maintainer was shown."""
+    with services().store.writing() as connection:
+        losses = group_losses(connection, triage.lock_roots(connection, project_id, ids))
+        if version not in (None, losses.version):
+            raise Outdated("A merge, a fix or a note has changed what would go, so nothing was deleted. Look again.")
+        erasure.delete_groups(connection, project_id, ids)
+    fixes = f", with {len(losses.fixes):,} of the maintainers' fixes" if losses.fixes else ""
+    return f"Deleted {plural(len(ids), 'group')}{fixes}."
 
 
 def erase_install(project_id: int, install: str) -> str:
@@ -74,13 +86,10 @@ def _change_all(connection: Connection, project_id: int, ids: list[int], actor: 
         case "reopen":
             triage.reopen(connection, project_id, ids, actor)
             return f"Reopened {groups}."
-        case "assign":
+        case _:
             assignee = _assignee(connection, order.assignee)
             triage.assign(connection, project_id, ids, actor, assignee)
             return f"Assigned {groups} to {assignee or 'nobody'}."
-        case _:
-            erasure.delete_groups(connection, project_id, ids)
-            return f"Deleted {groups}."
 
 
 def _change_one(connection: Connection, project_id: int, group_id: int, actor: str, order: Triage) -> str:

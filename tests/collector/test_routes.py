@@ -138,7 +138,7 @@ def break_on_cursed_events(monkeypatch, name):
         ("protocols.exceptions.ExceptionInfo", 0),
         ("ingest.pipeline.analyze", 2),
         ("store.entries.encode", 2),
-        ("store.writing.grouping.title_for", 2),
+        ("store.writing.grouping.description_of", 2),
     ],
 )
 def test_a_bug_of_ours_makes_senders_keep_their_events(collector, monkeypatch, step, others_kept):

@@ -9,6 +9,7 @@ from tensortriage_collector.accounts.project_keys import create_keyed_project
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store import Store
 from tensortriage_dashboard.app import create_app
+from tests.support.browser import browser, open_page, report  # noqa: F401
 from tests.support.stores import postgres_url  # noqa: F401
 
 

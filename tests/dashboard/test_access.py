@@ -63,7 +63,7 @@ def test_a_project_key_opens_no_route(app, client, store, project):
 def test_a_viewer_cannot_write(app, sign_in, with_token, project):
     for viewer in sign_in("viewer"), with_token("viewer"):
         for endpoint, method, url in routes(app):
-            if method != "GET" and endpoint not in OWN_ACCOUNT:
+            if method != "GET" and endpoint not in {*OWN_ACCOUNT, "pages.search"}:
                 response = send(viewer, method, url)
                 assert response.status_code == 403, endpoint
                 assert "role" in response.text, endpoint

@@ -54,6 +54,16 @@ def test_a_link_survives_previews_and_then_works_once(app, client, link):
     assert "tensortriage user link" in again.text
 
 
+def test_a_link_that_is_clicked_twice_signs_in_that_browser_alone(app, client, link):
+    form = dict(re.findall(r'name="(csrf_token|form_id)" value="([^"]+)"', client.get(link).text))
+    before = client.get_cookie("tensortriage").value
+    assert [client.post(link, data=form).status_code for _ in range(2)] == [303, 303]
+    client.set_cookie("tensortriage", before)  # as when the browser has dropped the first answer
+    client.post(link, data=form)
+    assert "guest" in client.get("/account").text
+    assert app.test_client().post(link, data=form).status_code == 400
+
+
 def test_a_new_link_replaces_the_old_one(api, client, link):
     api.post("/api/v1/users/1/link")
     assert client.submit(link).status_code == 404
@@ -156,7 +166,8 @@ def test_the_last_admin_stays(admin, api):
 
 
 def test_a_token_is_shown_once_and_stops_when_revoked(admin, client):
-    secret = re.search("ttk_[0-9a-f]{48}", admin.submit("/tokens", name="ci", role="viewer", project_id="").text)[0]
+    made = admin.submit("/tokens", name="ci", role="viewer", project_id="")
+    secret = re.search("ttk_[0-9a-f]{48}", admin.get(made.location).text)[0]
     headers = {"Authorization": f"Bearer {secret}"}
     assert secret not in admin.get("/tokens").text
     assert client.get("/api/v1/me", headers=headers).json["role"] == "viewer"
@@ -195,12 +206,29 @@ def test_cookie_flags_follow_the_public_address(settings, store, scheme):
 
 
 @on_both_databases
-def test_each_start_offers_a_link_until_an_admin_has_used_one(settings, store, client):
+def test_a_token_has_no_more_rights_than_its_maker_and_goes_with_them(app, api, sign_in):
+    maker, _ = sign_in("admin", "maker"), sign_in("admin", "other")
+    page = maker.get(maker.submit("/tokens", name="ci", role="admin").location).text
+    own = {"Authorization": f"Bearer {re.search('ttk_[0-9a-f]{48}', page)[0]}"}
+    made = app.test_client().post("/api/v1/tokens", json={"name": "next", "role": "admin"}, headers=own).json["secret"]
+
+    def statuses():
+        tokens = own, {"Authorization": f"Bearer {made}"}
+        return [app.test_client().get("/api/v1/users", headers=token).status_code for token in tokens]
+
+    assert statuses() == [200, 200]
+    api.put("/api/v1/users/1", json={"role": "viewer"})
+    assert statuses() == [403, 403]
+    api.delete("/api/v1/users/1")
+    assert statuses() == [401, 401]
+
+
+def test_each_start_offers_a_link_until_an_admin_has_used_one(settings, store, app):
     first, second = first_start.set_up(store, settings), first_start.set_up(store, settings)
     assert re.fullmatch(r"http://[0-9a-f]{32}@127.0.0.1:8300/1", first.dsn)
     assert second.dsn is None
     used, spare = (start.login_url.removeprefix(settings.base_url) for start in (first, second))
-    assert [client.submit(link).status_code for link in (used, spare)] == [303, 404]
+    assert [app.test_client().submit(link).status_code for link in (used, spare)] == [303, 404]
     assert first_start.set_up(store, settings) == first_start.FirstStart()
     with store.reading() as connection:
         assert [(user.name, user.role) for user in users.list_users(connection)] == [("admin", "admin")]

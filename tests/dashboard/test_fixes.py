@@ -41,7 +41,7 @@ def test_a_groups_fix_goes_to_the_next_user_until_it_is_deleted(api, sign_in, cr
     triager = sign_in("triager")
     assert "fix" not in crash()
     assert triager.submit("/projects/1/fixes/new?group=1", text="Download it **again**.").status_code == 303
-    assert crash()["fix"] == "Download it **again**."
+    assert crash()["fix"] == "Download it again."
     assert "fix" not in crash("other", "Something else")
     assert "<strong>again</strong>" in triager.get("/projects/1/groups/1").text
     assert triager.get("/projects/1/fixes/new?group=1").location == "/projects/1/fixes/1"
@@ -49,6 +49,19 @@ def test_a_groups_fix_goes_to_the_next_user_until_it_is_deleted(api, sign_in, cr
     assert crash()["fix"] == "Update."
     triager.submit("/projects/1/fixes/1/delete")
     assert "fix" not in crash()
+
+
+def test_the_console_gets_the_fix_and_the_rule_as_plain_text(api, crash):
+    crash()
+    text = (
+        "## Update\n\n1. Run `pip install my_ui`\n2. See [the guide](https://example.org/a)\n\n```sh\nui --fix *\n```"
+    )
+    api.post(f"{BASE}/fixes", json={"group_id": 1, "text": text})
+    api.post(f"{BASE}/fixes", json={"text": RULE})
+    assert crash()["fix"] == (
+        "Update\n\n1. Run pip install my_ui\n2. See the guide (https://example.org/a)\n\n    ui --fix *\n\n"
+        "The weights are missing.\n\n1. Run `repair`."
+    )
 
 
 def test_a_groups_fix_follows_a_merge_and_its_undoing(api, crash):
@@ -150,3 +163,13 @@ def test_markdown_keeps_web_links_and_fetches_nothing():
     assert '<a href="https://example.org/a.png">' in page
     assert "<td>b</td>" in page
     assert "<img" not in page
+
+
+def test_a_deleted_rule_is_no_longer_advice_on_old_events(api, crash):
+    api.post(f"{BASE}/fixes", json={"text": RULE})
+    event = f"events/{crash()['id']}"
+    paths = [f"{root}/{path}" for root in (BASE, "/projects/1") for path in (event, "groups/1")]
+    paths += [f"{BASE}/{event}/report", f"{BASE}/groups/1/events", "/projects/1/groups/1?since=7d"]
+    assert [path for path in paths if "repair" not in api.get(path).text] == []
+    api.delete(f"{BASE}/fixes/1")
+    assert [path for path in paths if "repair" in api.get(path).text] == []

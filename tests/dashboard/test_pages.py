@@ -43,7 +43,8 @@ class Site:
         return unescape(re.search(rf'href="([^"]*{pattern}[^"]*)"', self.html(path))[1])
 
     def paste(self, **form):
-        return self.client.submit(f"{self.root}paste", **form)
+        response = self.client.submit(f"{self.root}paste", **form)
+        return self.client.get(response.location) if response.location else response
 
 
 def words_of(html):
@@ -150,7 +151,9 @@ def test_a_viewer_is_offered_no_forms(site, sign_in):
     group_id = site.add(event)[0]
     viewer = sign_in("viewer")
     for path in ("", f"groups/{group_id}", f"events/{event.id}"):
-        assert re.findall(r'method="post" action="(/projects[^"]*)"', viewer.get(site.root + path).text) == []
+        assert (
+            re.findall(r'method="post" action="(/projects/1/(?!search)[^"]*)"', viewer.get(site.root + path).text) == []
+        )
 
 
 def test_a_refused_action_is_explained_on_the_page_it_came_from(site):
@@ -240,3 +243,29 @@ def test_the_owner_filters_groups_and_the_pages_show_what_is_unmet_and_changed(s
         assert "flask requires werkzeug>=3.1, and 2.0.3 is installed" in site.text(page)
         assert "werkzeug went from 3.1.3 to 2.0.3" in site.text(page)
         assert MARKUP not in site.html(page)
+
+
+def test_text_and_a_file_together_are_refused_and_the_text_is_kept(site):
+    response = site.paste(text="My <text>", file=(io.BytesIO(LOG.encode()), "console.log"))
+    assert (response.status_code, "My &lt;text&gt;</textarea>" in response.text) == (400, True)
+
+
+def test_a_merged_groups_history_says_whose_it_is(site):
+    kept, merged = site.add(sample_event("a"), sample_event("b"))
+    site.client.submit(f"{site.root}triage", action="ignore", group_ids=merged)
+    site.client.submit(f"{site.root}triage", action="merge", group_ids=merged, into=kept)
+    site.client.submit(f"{site.root}triage", action="resolve", group_ids=merged)  # from a page that is out of date
+    text = site.text(f"groups/{kept}")
+    assert (f"triager ignored #{merged}" in text, "nothing was changed" in text, "Resolved" in text) == (
+        True,
+        True,
+        False,
+    )
+
+
+def test_failed_attempts_without_events_are_not_red_and_not_called_no_failures(site):
+    count = UsageCount(phase="load", gpu="RTX 3050", format="awq", succeeded=5, failed=5)
+    for install in range(10):
+        site.store.add_usage(site.project.id, UsageReport(id="1", install=str(install), counts=(count,)))
+    assert re.findall(r'class="heat level-(\d)', site.html("matrix")) == ["0"]
+    assert "No reports of these failures" in site.text("facets/gpu/RTX 3050")

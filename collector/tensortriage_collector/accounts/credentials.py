@@ -17,6 +17,12 @@ class Actor:
     role: Role
     user_id: int | None = None
     project_id: int | None = None  # a token's only project
+    maker_id: int | None = None  # the user who made a token, or the token that made it
+
+    @property
+    def answerable_id(self) -> int | None:
+        """The user whose removal ends what this actor makes."""
+        return self.user_id or self.maker_id
 
     def can(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, exc, insert, select, update
 
 from tensortriage_collector.accounts.credentials import Role
 from tensortriage_collector.errors import Invalid, NotFound
-from tensortriage_collector.store.schema import users
+from tensortriage_collector.store.schema import tokens, users
 
 _NAME = re.compile(r"\w[\w.@+-]{0,99}")
 _USERS = select(users.c.id, users.c.name, users.c.role, users.c.password_hash.is_not(None), users.c.last_login_at)
@@ -67,9 +67,10 @@ def set_role(connection: Connection, user_id: int, role: Role) -> User:
 
 
 def remove_user(connection: Connection, user_id: int) -> None:
-    """Their sessions and login links go with them. What they did stays in the groups' history."""
+    """Their sessions, login links and tokens go with them. What they did stays in the groups' history."""
     get_user(connection, user_id)
     _keep_an_admin(connection, user_id)
+    connection.execute(delete(tokens).where(tokens.c.maker_id == user_id))
     connection.execute(delete(users).where(users.c.id == user_id))
 
 

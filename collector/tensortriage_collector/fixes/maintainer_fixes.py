@@ -2,17 +2,19 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
-from tensortriage_collector.errors import Invalid, NotFound
+from tensortriage_collector.errors import Invalid, NotFound, Outdated
+from tensortriage_collector.fixes.plain_text import as_plain_text
 from tensortriage_collector.fixes.rules import compile_rule, operator_catalogue
 from tensortriage_collector.store import Store
 from tensortriage_collector.store.checks import checked_text
+from tensortriage_collector.store.codec import digest
 from tensortriage_collector.store.projects import Project, revise
 from tensortriage_collector.store.schema import groups, maintainer_fixes, projects, utc_now
 from tensortriage_collector.store.triage import ROOT_ID, record, roots_of
@@ -20,7 +22,7 @@ from tensortriage_core.event import Diagnosis, Event
 from tensortriage_core.fixes import Catalogue, builtin_catalogue
 from tensortriage_core.records import clip_text
 
-MAX_MARKDOWN = 4000  # what an ingest reply holds
+MAX_MARKDOWN = 4000  # an ingest reply holds twice this
 MAX_RULE = 20_000
 MAX_FIXES = 500  # in a project
 
@@ -46,6 +48,7 @@ class MaintainerFix:
     text: str
     author: str
     updated_at: datetime
+    version: str  # changes with the text
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,7 +83,7 @@ def create_fix(connection: Connection, project_id: int, author: str, text: str, 
     if group_id is not None:
         [group_id] = roots_of(connection, project_id, [group_id])
         if taken := next((fix for fix in existing if fix.group_id == group_id), None):
-            raise Invalid(f"Group {group_id} already has fix {taken.id}. Edit that one.")
+            raise Invalid(f"Group {group_id} already has fix {taken.id}, by {taken.author}. Edit that one.")
     values = _checked(text, author, "rule" if group_id is None else "group", existing)
     statement = insert(maintainer_fixes).values(project_id=project_id, group_id=group_id, **values)
     fix = get_fix(connection, project_id, connection.execute(statement.returning(maintainer_fixes.c.id)).scalar_one())
@@ -88,9 +91,10 @@ def create_fix(connection: Connection, project_id: int, author: str, text: str, 
     return fix
 
 
-def update_fix(connection: Connection, project_id: int, author: str, fix_id: int, text: str) -> MaintainerFix:
-    _revise_fixes(connection, project_id)
-    fix = get_fix(connection, project_id, fix_id)
+def update_fix(
+    connection: Connection, project_id: int, author: str, fix_id: int, text: str, version: str | None = None
+) -> MaintainerFix:
+    fix = _locked(connection, project_id, fix_id, version)
     others = [other for other in list_fixes(connection, project_id) if other.id != fix_id]
     values = _checked(text, author, fix.kind, others)
     connection.execute(update(maintainer_fixes).where(maintainer_fixes.c.id == fix_id).values(values))
@@ -98,9 +102,8 @@ def update_fix(connection: Connection, project_id: int, author: str, fix_id: int
     return get_fix(connection, project_id, fix_id)
 
 
-def delete_fix(connection: Connection, project_id: int, author: str, fix_id: int) -> None:
-    _revise_fixes(connection, project_id)
-    _record(connection, get_fix(connection, project_id, fix_id), author, "deleted")
+def delete_fix(connection: Connection, project_id: int, author: str, fix_id: int, version: str | None = None) -> None:
+    _record(connection, _locked(connection, project_id, fix_id, version), author, "deleted")
     connection.execute(delete(maintainer_fixes).where(maintainer_fixes.c.id == fix_id))
 
 
@@ -148,16 +151,21 @@ class FixCache:
         return self._current(project).catalogue
 
     def reply_fix(self, project: Project, group_id: int, event: Event) -> str | None:
-        """A maintainer's words for an event that was just analysed with `catalogue`."""
-        known = self._current(project)
+        """The group's fix and the best rule, as plain text, for an event that was just analysed with `catalogue`."""
+        known, texts = self._current(project), []
         if known.has_group_fixes:
             with self._store.reading() as connection:
-                for row in _group_rows(connection, project.id, group_id):
-                    return str(row.text)
-        for diagnosis in event.diagnoses:
-            if diagnosis.id in known.rule_ids:
-                return clip_text(_as_text(diagnosis), MAX_MARKDOWN)
-        return None
+                texts = [as_plain_text(row.text) for row in _group_rows(connection, project.id, group_id)[:1]]
+        texts += [_as_text(diagnosis) for diagnosis in event.diagnoses if diagnosis.id in known.rule_ids][:1]
+        return "\n\n".join(clip_text(text, MAX_MARKDOWN) for text in texts) or None
+
+    def as_of_now(self, project: Project, event: Event) -> Event:
+        """A stored event, without what a rule said of it that has since been edited or deleted."""
+        if not project.fixes_revision or not event.diagnoses:
+            return event
+        facets = {name: value for name, value in event.facets.items() if name != "cause"}
+        diagnoses = self.catalogue(project).diagnose(replace(event, facets=facets))
+        return replace(event, diagnoses=diagnoses, facets=facets | ({"cause": diagnoses[0].id} if diagnoses else {}))
 
     def _current(self, project: Project) -> _Known:
         known = self._known.get(project.id)
@@ -201,6 +209,7 @@ def _fix(row: Row[Any]) -> MaintainerFix:
         group_id=row.root_id,
         title=row.title or next((fix.id for fix in stored_rule(row.text).fixes), "This rule is no longer valid"),
         text=row.text,
+        version=digest(row.text.encode()).hex(),
         author=row.author,
         updated_at=row.updated_at,
     )
@@ -215,6 +224,15 @@ def _checked(text: str, author: str, kind: Kind, others: list[MaintainerFix]) ->
         if any(other.kind == "rule" and other.title == fix.id for other in others):
             raise Invalid(f"Another rule has the id `{fix.id}`. Choose a new id, or edit that rule.")
     return {"text": text, "author": author, "updated_at": utc_now()}
+
+
+def _locked(connection: Connection, project_id: int, fix_id: int, version: str | None) -> MaintainerFix:
+    """The fix, ready to be changed. `version` is that which the author saw."""
+    _revise_fixes(connection, project_id)
+    fix = get_fix(connection, project_id, fix_id)
+    if version not in (None, fix.version):
+        raise Outdated(f"{fix.author} has changed this fix since you opened it, so nothing was changed.")
+    return fix
 
 
 def _revise_fixes(connection: Connection, project_id: int) -> None:

@@ -11,6 +11,7 @@ from tensortriage_collector import metrics
 from tensortriage_collector.errors import NotStored
 from tensortriage_collector.fixes.maintainer_fixes import FixCache
 from tensortriage_collector.ingest.keys import Keys
+from tensortriage_collector.ingest.pastes import Paste
 from tensortriage_collector.ingest.rates import OverQuota, OverRate, Rates
 from tensortriage_collector.protocols.batch import Batch
 from tensortriage_collector.senders import address_key
@@ -23,7 +24,7 @@ from tensortriage_core.fixes import Catalogue
 from tensortriage_core.logs import LogSource, read_log
 from tensortriage_core.wire import Reply
 
-MAX_AGE = timedelta(days=30)
+EARLIEST = datetime(2020, 1, 1, tzinfo=timezone.utc)  # an earlier time is that of a clock which was never set
 MAX_AHEAD = timedelta(seconds=60)
 MAX_COUNT = 10_000  # failures that one event may stand for
 
@@ -51,8 +52,17 @@ class Ingest:
         self, project: Project, data: LogSource, *, issue: Issue | None = None, time: datetime | None = None
     ) -> list[Receipt]:
         """Store the failures in a log, the primary one first. A maintainer brings it, so no rate or quota applies."""
-        events = read_log(data, issue=issue, time=time, catalogue=self.fixes.catalogue(project))
-        return self._commit(project, events, None)
+        catalogue = self.fixes.catalogue(project)
+        if issue:  # an issue is known by its address
+            return self._commit(project, read_log(data, issue=issue, time=time, catalogue=catalogue), None)
+        paste = Paste(data, time, catalogue)
+        with self._store.reading() as connection:
+            events = paste.events(connection, project.id)
+        receipts = self._commit(project, events, None)
+        with self._store.writing() as connection:
+            for receipt in receipts:
+                paste.remember(connection, receipt.event, receipt.group_id)
+        return receipts
 
     def add_batch(self, project: Project, batch: Batch, address: str) -> list[Receipt]:
         """Store what a client at `address` sent. An event over the quota has no receipt; if all are, this raises."""
@@ -121,7 +131,7 @@ def _lasting_secret(settings: Settings) -> str:
 
 def _analysed(event: Event, catalogue: Catalogue) -> Event | Failed:
     now = datetime.now(timezone.utc)
-    if not now - MAX_AGE <= event.time <= now + MAX_AHEAD:
+    if not EARLIEST <= event.time <= now + MAX_AHEAD:
         event = replace(event, time=now)
     if event.count > MAX_COUNT:
         event = replace(event, count=MAX_COUNT)

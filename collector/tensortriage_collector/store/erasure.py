@@ -7,32 +7,40 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from tensortriage_collector.store.checks import checked_text
 from tensortriage_collector.store.entries import install_key
+from tensortriage_collector.store.losses import roots_with_fix
 from tensortriage_collector.store.projects import revise
 from tensortriage_collector.store.removal import read_facet_sets, remove_bodies, remove_groups, remove_unused_facets
+from tensortriage_collector.store.restating import lend_titles, restate
 from tensortriage_collector.store.schema import (
     bodies,
     facet_values,
     facts,
+    group_keys,
     groups,
+    history,
     projects,
     samples,
     setup_samples,
     usage,
 )
-from tensortriage_collector.store.triage import ROOT_ID, lock_roots, with_merged
+from tensortriage_collector.store.search import indexing
+from tensortriage_collector.store.triage import ROOT_ID, check_unmerged, lock_roots, with_merged
 from tensortriage_core.records import MAX_TEXT
 
 _NEVER_S = 2**40  # the first sight of a group without events: later than any to come
 
 
 def delete_groups(connection: Connection, project_id: int, group_ids: Collection[int]) -> None:
-    """Delete groups with their events, history and merged groups. The next such event makes a new group."""
-    remove_groups(connection, project_id, with_merged(connection, lock_roots(connection, project_id, group_ids)))
+    """Delete groups with their events, history, fixes and merged groups. The next such event makes a new group."""
+    root_ids = lock_roots(connection, project_id, group_ids)
+    check_unmerged(connection, project_id, group_ids)
+    remove_groups(connection, project_id, with_merged(connection, root_ids))
     remove_unused_facets(connection, project_id)
+    indexing.purge(connection)
 
 
 def erase_install(connection: Connection, project_id: int, install: str) -> int:
-    """Delete an install's events and usage, and the groups that held nothing else. Return how many events it had."""
+    """Delete an install's events and usage, and every word that it gave a group. Return how many events it had."""
     key = install_key(checked_text(install, "An install's id", MAX_TEXT))
     revise(connection, project_id)
     its = (facts.c.project_id == project_id, facts.c.install_key == key)
@@ -42,8 +50,11 @@ def erase_install(connection: Connection, project_id: int, install: str) -> int:
     connection.execute(update(facet_values).where(*brought).values(install_key=None, address_key=None))
     made = groups.c.project_id == project_id, groups.c.created_by == key
     connection.execute(update(groups).where(*made).values(created_by=None, address_key=None))
-    if not rows and not reports.rowcount:
+    worded = indexing.remove_install(connection, project_id, key)
+    if not rows and not reports.rowcount and not worded:
         return 0
+    signers = select(group_keys.c.group_id).where(group_keys.c.project_id == project_id)
+    worded.update(connection.scalars(signers.where(group_keys.c.number.in_(select(facts.c.number).where(*its)))))
     remove_bodies(connection, project_id, [row.number for row in rows])
     connection.execute(delete(facts).where(*its))
     erased: Counter[int] = Counter()
@@ -52,12 +63,30 @@ def erase_install(connection: Connection, project_id: int, install: str) -> int:
     for group_id, events in erased.items():
         _recount(connection, group_id, events)
         _replace_samples(connection, project_id, group_id)
-    families = select(ROOT_ID).where(groups.c.project_id == project_id).group_by(ROOT_ID)
-    empty = select(groups.c.id).where(ROOT_ID.in_(families.having(func.sum(groups.c.events) == 0).correlate(None)))
-    remove_groups(connection, project_id, connection.scalars(empty).all())
-    remove_unused_facets(connection, project_id)
-    connection.execute(update(projects).where(projects.c.id == project_id).values(erasures=projects.c.erasures + 1))
+    for group_id in worded:
+        restate(connection, project_id, group_id)
+    _clear_up(connection, project_id, erased.keys())
     return erased.total()
+
+
+def _clear_up(connection: Connection, project_id: int, hit: Collection[int]) -> None:
+    """Remove the groups that are left empty, unless a maintainer wrote a fix, and the values that nothing has now."""
+    families = select(ROOT_ID).where(groups.c.project_id == project_id).group_by(ROOT_ID)
+    empty = select(groups.c.id, ROOT_ID).where(
+        ROOT_ID.in_(families.having(func.sum(groups.c.events) == 0).correlate(None))
+    )
+    kept = roots_with_fix(connection, project_id)
+    remove_groups(connection, project_id, [id for id, root_id in connection.execute(empty) if root_id not in kept])
+    lend_titles(connection, project_id)
+    remove_unused_facets(connection, project_id)
+    releases = select(facet_values.c.value).where(
+        facet_values.c.project_id == project_id, facet_values.c.name == "release"
+    )
+    unnamed = update(history).where(history.c.action == "regressed", history.c.detail.not_in(releases))
+    for group_id in hit:
+        connection.execute(unnamed.where(history.c.group_id == group_id).values(detail=None))
+    indexing.purge(connection)
+    connection.execute(update(projects).where(projects.c.id == project_id).values(erasures=projects.c.erasures + 1))
 
 
 def _recount(connection: Connection, group_id: int, erased_events: int) -> None:

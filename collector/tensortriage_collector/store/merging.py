@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import Connection, select, update
 
 from tensortriage_collector.errors import Invalid
+from tensortriage_collector.store import regressions
 from tensortriage_collector.store.schema import groups
 from tensortriage_collector.store.triage import MAX_BULK, lock_roots, record, roots_of, with_merged
 
@@ -12,7 +13,7 @@ from tensortriage_collector.store.triage import MAX_BULK, lock_roots, record, ro
 def merge(
     connection: Connection, project_id: int, group_ids: Collection[int], actor: str, into: int | None = None
 ) -> int:
-    """Return the surviving group: `into`, or else the one with most events. Its title and status stand for all."""
+    """Return the surviving group: `into`, or else the one with most events. Its title stands for all."""
     roots = lock_roots(connection, project_id, {*group_ids} if into is None else {*group_ids, into})
     if len(roots) < 2:
         raise Invalid("Choose at least two different groups to merge.")
@@ -25,6 +26,8 @@ def merge(
     connection.execute(update(groups).where(groups.c.id.in_(family), groups.c.id != survivor).values(root_id=survivor))
     for group_id in absorbed:
         record(connection, survivor, actor, "merged", str(group_id))
+    regressions.inherit(connection, survivor, absorbed)
+    regressions.settle(connection, project_id, survivor)
     return survivor
 
 
@@ -38,6 +41,8 @@ def unmerge(connection: Connection, project_id: int, group_id: int, actor: str) 
     connection.execute(update(groups).where(groups.c.id.in_(leaving)).values(root_id=group_id))
     connection.execute(update(groups).where(groups.c.id == group_id).values(merged_into=None, root_id=None))
     record(connection, root_id, actor, "unmerged", str(group_id))
+    for parted in root_id, group_id:
+        regressions.settle(connection, project_id, parted)
 
 
 def merged_under(group_id: int, merged_into: Mapping[int, int]) -> list[int]:

@@ -12,6 +12,8 @@ Action = Literal[
     "ignored",
     "reopened",
     "regressed",
+    "inherited",  # a regression, through a merge
+    "restored",  # a resolution, as the regression left with an undone merge
     "assigned",
     "noted",
     "linked",

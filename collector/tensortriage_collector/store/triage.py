@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, or_, select, update
 
-from tensortriage_collector.errors import Invalid, NotFound
+from tensortriage_collector.errors import Invalid, NotFound, Outdated
 from tensortriage_collector.store.checks import checked_text, checked_url, is_id
 from tensortriage_collector.store.projects import revise
 from tensortriage_collector.store.results import Action
@@ -73,6 +73,11 @@ def remove_link(connection: Connection, project_id: int, group_id: int, actor: s
         record(connection, root_id, actor, "unlinked", url)
 
 
+def note_draft(connection: Connection, project_id: int, group_id: int, actor: str, tracker: str) -> None:
+    """The tracker never says whether its form was sent, so this is all that is known of the issue."""
+    _record_each(connection, lock_roots(connection, project_id, [group_id]), actor, "drafted", tracker)
+
+
 def record(connection: Connection, group_id: int, actor: str | None, action: Action, detail: str | None = None) -> None:
     connection.execute(insert(history), {"group_id": group_id, "actor": actor, "action": action, "detail": detail})
 
@@ -92,6 +97,15 @@ def roots_of(connection: Connection, project_id: int, group_ids: Collection[int]
         if group_id not in roots:
             raise NotFound(f"Project {project_id} has no group {group_id}. It may have been deleted.")
     return sorted(set(roots.values()))
+
+
+def check_unmerged(connection: Connection, project_id: int, group_ids: Collection[int]) -> None:
+    """Refuse a group that has been merged away, where acting on the one that holds it would be a surprise."""
+    for group_id in sorted(set(group_ids).difference(roots_of(connection, project_id, group_ids))):
+        [root_id] = roots_of(connection, project_id, [group_id])
+        raise Outdated(
+            f"Group {group_id} has been merged into group {root_id}, so nothing was changed. Act on that one."
+        )
 
 
 def with_merged(connection: Connection, root_ids: Collection[int]) -> list[int]:

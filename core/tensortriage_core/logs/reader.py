@@ -65,7 +65,7 @@ class Reading:
         catalogue: Catalogue | None = None,
     ) -> None:
         time = time or datetime.now(timezone.utc)
-        head, texts = head_of(iter(_texts(source)))
+        head, texts = head_of(iter(texts_of(source)))
         self.reported, head = take_reports(head, time)
         self.survey = survey = Survey(chain([head], texts))
         if survey.has_null_bytes and not (survey.failures or self.reported):
@@ -118,7 +118,7 @@ def read_native_lines(text: str) -> tuple[str, ...]:
     return native_lines_in(Log(text[-MAX_LOG_BYTES:]).lines)
 
 
-def _texts(source: LogSource) -> Iterable[str]:
+def texts_of(source: LogSource) -> Iterable[str]:
     if isinstance(source, bytes):
         return log_texts(BytesIO(source))
     if isinstance(source, str):

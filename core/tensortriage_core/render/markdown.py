@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tensortriage_core.event import NATIVE_CRASH, SCHEMA, Diagnosis, Event, ExceptionInfo
+from tensortriage_core.evidence import Software
 from tensortriage_core.facets import FACETS
 from tensortriage_core.render.facts import evidence_facts
 from tensortriage_core.render.terminal import plain
@@ -17,18 +18,21 @@ DATA_FIELDS = ("id", "time", "source", "mechanism", "fingerprint", "exceptions",
 _CODE = re.compile(r"`([^`]+)`")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~$&]|^[-+#=]|(?<=^\d)[.)]")
 _LINKED = re.compile(r"[\w.+-]{0,64}@[\w./-]+|[\w./-]{0,80}#\d+|(?:https?://|www\.)[^\s`]+|GH-\d+")
+_TOOLKITS = {"cuda": "CUDA", "rocm": "ROCm"}
 _CHAINED = "\n\nThe above exception was the direct cause of the following exception:\n\n"
 
 
-def as_markdown(event: Event, *, with_data: bool = True) -> str:
-    """The stack, the diagnosis, the facets and the evidence. Text from the event is never markup or a mention."""
-    packages = event.evidence.software.packages if event.evidence.software else {}
-    facets = [(FACETS[name], value) for name, value in event.facets.items() if name in FACETS and name != "cause"]
+def as_markdown(event: Event, fixes: Iterable[str] = (), *, with_data: bool = True) -> str:
+    """The stack, the diagnosis, the facets and the evidence. Text from the event is never markup or a mention.
+
+    `fixes` are maintainers' own Markdown.
+    """
     blocks = [
         FIRST_HEADING,
         _fenced(as_traceback(event)),
+        *(block for fix in fixes for block in ("### Maintainer's fix", fix)),
         *(block for diagnosis in event.diagnoses for block in _diagnosis(diagnosis)),
-        *_facts("Environment", [*facets, *(item for item in packages.items() if item[0] not in event.facets)]),
+        *_facts("Environment", _environment(event)),
         *_facts("Evidence", evidence_facts(event)),
         *(_data(event) if with_data else ()),
     ]
@@ -46,6 +50,15 @@ def _data(event: Event) -> Iterator[str]:
     yield "<details><summary>The same as data, for tensortriage</summary>"
     yield _fenced(f"{DATA_START}{SCHEMA},{line[1:]}")
     yield "</details>"
+
+
+def _environment(event: Event) -> list[tuple[str, str]]:
+    """A facet cuts a version short, so that it can be counted. A report needs it whole."""
+    software = event.evidence.software or Software()
+    facts = {FACETS[name]: value for name, value in event.facets.items() if name in FACETS and name != "cause"}
+    toolkit = _TOOLKITS.get(software.backend or "cuda", "Backend version")
+    whole = {FACETS["python"]: software.python, toolkit: software.backend_version, **software.packages}
+    return list((facts | {label: version for label, version in whole.items() if version}).items())
 
 
 def _traceback(error: ExceptionInfo) -> str:

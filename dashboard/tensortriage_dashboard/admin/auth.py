@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import Forbidden
 
 from tensortriage_collector.accounts import logins, users
-from tensortriage_collector.errors import Invalid
+from tensortriage_collector.errors import Invalid, NotFound
 from tensortriage_dashboard.access import SESSION_KEY, current_actor, redirect_back, requires
 from tensortriage_dashboard.admin.throttle import Throttle
 from tensortriage_dashboard.context import services
@@ -36,7 +36,13 @@ def login_link(secret: str) -> ResponseReturnValue:
     """Only the button uses the link up, so a chat's preview or a mail scanner does not."""
     store = services().store
     with store.reading() as connection:
-        user = users.user_named(connection, logins.link_owner(connection, secret))
+        try:
+            user = users.user_named(connection, logins.link_owner(connection, secret))
+        except NotFound:
+            if signed_in := logins.find_actor(connection, session.get(SESSION_KEY, "")):  # as after Back
+                flash(f"That link no longer works. You are still signed in as {signed_in.name}.", "success")
+                return redirect(url_for("admin.home"), 303)
+            raise
     if request.method != "POST":
         return render_template("admin/login_link.html", user=user)
     _begin_session(logins.log_in_by_link(store, secret))

@@ -31,5 +31,9 @@ class FixText(Arguments):
     text: str = Field(description="Markdown for a group's fix; for a rule, one `[[fix]]` in the catalogue's TOML.")
 
 
+class FixChange(FixText):
+    version: str | None = Field(default=None, description="As it was read. If the fix has changed since, 409.")
+
+
 class FixRequest(FixText):
     group_id: Id | None = Field(default=None, description="The group that the fix is for, or null for a rule.")

@@ -1,6 +1,6 @@
 """Projects and their keys, users and tokens."""
 
-from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask import Blueprint, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
 from tensortriage_collector import queries
@@ -9,13 +9,14 @@ from tensortriage_collector.accounts import tokens as api_tokens
 from tensortriage_collector.accounts.credentials import ROLES
 from tensortriage_collector.errors import Invalid
 from tensortriage_collector.store import projects as stored_projects
-from tensortriage_dashboard.access import current_project, redirect_back, requires, visible_projects
+from tensortriage_dashboard.access import current_actor, current_project, redirect_back, requires, visible_projects
 from tensortriage_dashboard.admin.forms import ProjectChanges, ProjectName, TokenRequest, UserRequest, UserRole
-from tensortriage_dashboard.admin.keys import Key, keys_of
+from tensortriage_dashboard.admin.keys import Key, first_event_command, keys_of
 from tensortriage_dashboard.arguments import read_form
 from tensortriage_dashboard.context import services
 
 blueprint = Blueprint("admin", __name__)
+blueprint.add_app_template_global(first_event_command)
 
 
 @blueprint.app_template_global()
@@ -98,7 +99,9 @@ def revoke_key(project_id: int, key_id: int) -> ResponseReturnValue:
 @blueprint.get("/users")
 @requires("admin")
 def list_users() -> ResponseReturnValue:
-    return _users_page()
+    with services().store.reading() as connection:
+        everyone = users.list_users(connection)
+    return render_template("admin/users.html", users=everyone, roles=ROLES, made=session.pop("made_link", None))
 
 
 @blueprint.post("/users")
@@ -108,7 +111,7 @@ def create_user() -> ResponseReturnValue:
     with services().store.writing() as connection:
         user = users.create_user(connection, form.name, form.role)
         link = logins.new_link(connection, services().settings, user.id)
-    return _users_page(invited=user, link=link)
+    return _shown_once(".list_users", made_link={"name": user.name, "secret": link})
 
 
 @blueprint.post("/users/<id:user_id>/link")
@@ -117,7 +120,7 @@ def new_link(user_id: int) -> ResponseReturnValue:
     with services().store.writing() as connection:
         user = users.get_user(connection, user_id)
         link = logins.new_link(connection, services().settings, user_id)
-    return _users_page(invited=user, link=link)
+    return _shown_once(".list_users", made_link={"name": user.name, "secret": link})
 
 
 @blueprint.post("/users/<id:user_id>/role")
@@ -134,13 +137,19 @@ def set_role(user_id: int) -> ResponseReturnValue:
 def remove_user(user_id: int) -> ResponseReturnValue:
     with services().store.writing() as connection:
         users.remove_user(connection, user_id)
-    return _done("Removed the user and ended their sessions.")
+    return _done("Removed the user, and ended their sessions and the tokens that they made.")
 
 
 @blueprint.get("/tokens")
 @requires("admin")
 def tokens() -> ResponseReturnValue:
-    return _tokens_page()
+    with services().store.reading() as connection:
+        issued = api_tokens.list_tokens(connection)
+        makers = {user.id: user.name for user in users.list_users(connection)}
+    names, made = {project.id: project.name for project in visible_projects()}, session.pop("made_token", None)
+    return render_template(
+        "admin/tokens.html", tokens=issued, roles=ROLES, project_names=names, made=made, makers=makers
+    )
 
 
 @blueprint.post("/tokens")
@@ -148,8 +157,8 @@ def tokens() -> ResponseReturnValue:
 def create_token() -> ResponseReturnValue:
     form = read_form(TokenRequest, request.form)
     with services().store.writing() as connection:
-        made = api_tokens.create_token(connection, form.name, form.role, form.project_id)
-    return _tokens_page(made)
+        made = api_tokens.create_token(connection, form.name, form.role, form.project_id, current_actor().answerable_id)
+    return _shown_once(".tokens", made_token={"name": made.token.name, "secret": made.secret})
 
 
 @blueprint.post("/tokens/<id:token_id>/revoke")
@@ -160,18 +169,10 @@ def revoke_token(token_id: int) -> ResponseReturnValue:
     return _done("Revoked the token.")
 
 
-# A new link or token is shown in the reply to its form: a redirect would have to carry it in a cookie.
-def _users_page(invited: users.User | None = None, link: str | None = None) -> str:
-    with services().store.reading() as connection:
-        everyone = users.list_users(connection)
-    return render_template("admin/users.html", users=everyone, roles=ROLES, invited=invited, link=link)
-
-
-def _tokens_page(made: api_tokens.NewToken | None = None) -> str:
-    with services().store.reading() as connection:
-        issued = api_tokens.list_tokens(connection)
-    names = {project.id: project.name for project in visible_projects()}
-    return render_template("admin/tokens.html", tokens=issued, roles=ROLES, project_names=names, made=made)
+def _shown_once(endpoint: str, **made: dict[str, str]) -> ResponseReturnValue:
+    """The cookie carries a new secret to the page that shows it, so that a reload makes no second one."""
+    session.update(made)
+    return redirect(url_for(endpoint), 303)
 
 
 def _done(message: str) -> ResponseReturnValue:

@@ -8,7 +8,7 @@ from tensortriage_collector.fixes import maintainer_fixes
 from tensortriage_collector.fixes.maintainer_fixes import MaintainerFix
 from tensortriage_collector.queries import fix_review
 from tensortriage_dashboard.access import current_actor
-from tensortriage_dashboard.admin.forms import FixRequest, FixText
+from tensortriage_dashboard.admin.forms import FixChange, FixRequest, FixText
 from tensortriage_dashboard.api.endpoint import Listing, download, endpoint
 from tensortriage_dashboard.api.groups import PROJECT
 from tensortriage_dashboard.api.tables import records
@@ -57,10 +57,12 @@ def get_fix(project_id: int, fix_id: int) -> MaintainerFix:
 
 
 @endpoint("PUT", _FIX, "triager")
-def update_fix(project_id: int, fix_id: int, body: FixText) -> MaintainerFix:
+def update_fix(project_id: int, fix_id: int, body: FixChange) -> MaintainerFix:
     """Replace a fix's text."""
     with services().store.writing() as connection:
-        return maintainer_fixes.update_fix(connection, project_id, current_actor().name, fix_id, body.text)
+        return maintainer_fixes.update_fix(
+            connection, project_id, current_actor().name, fix_id, body.text, body.version
+        )
 
 
 @endpoint("DELETE", _FIX, "triager", status=204)

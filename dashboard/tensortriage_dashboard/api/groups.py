@@ -1,20 +1,27 @@
 """Groups, events and what is counted from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import Field
 
 from tensortriage_collector import queries
+from tensortriage_collector.fixes.maintainer_fixes import fixes_for_group
 from tensortriage_collector.store import results
 from tensortriage_core.event import Event
 from tensortriage_core.facets import FACETS
-from tensortriage_core.render import as_markdown
 from tensortriage_dashboard import triage
 from tensortriage_dashboard.api import tables
 from tensortriage_dashboard.api.endpoint import Listing, Paging, endpoint
 from tensortriage_dashboard.arguments import FilterArguments, SortArguments, Text
 from tensortriage_dashboard.context import services
-from tensortriage_dashboard.group_report import GroupReport, leading_cause, report_on
+from tensortriage_dashboard.group_report import (
+    GroupReport,
+    as_of_now,
+    as_report,
+    current_detail,
+    leading_cause,
+    report_on,
+)
 from tensortriage_dashboard.records import values_of
 from tensortriage_dashboard.uploads import Upload, store_log
 
@@ -76,7 +83,7 @@ def list_groups(project_id: int, query: GroupsQuery) -> results.GroupPage:
 @endpoint("GET", _GROUP, "viewer")
 def get_group(project_id: int, group_id: int) -> GroupReport:
     """Read all that a group's page shows. The id of a merged group gives the group that holds it."""
-    detail = queries.group_detail(services().store, project_id, group_id)
+    detail = current_detail(project_id, group_id)
     cause = leading_cause(detail)
     return report_on(detail, cause.sample if cause else None)
 
@@ -85,7 +92,8 @@ def get_group(project_id: int, group_id: int) -> GroupReport:
 def list_events(project_id: int, group_id: int, query: EventsQuery) -> results.EventPage:
     """List a group's events that pass the filter's facets and times, newest first."""
     store = services().store
-    return queries.list_events(store, project_id, group_id, query.where, limit=query.limit, cursor=query.cursor)
+    page = queries.list_events(store, project_id, group_id, query.where, limit=query.limit, cursor=query.cursor)
+    return replace(page, events=tuple(map(as_of_now, page.events)))
 
 
 @endpoint("GET", f"{_GROUP}/history", "viewer", table=tables.records(results.Change, "history"))
@@ -98,13 +106,16 @@ def get_history(project_id: int, group_id: int, query: Listing) -> History:
 def get_event(project_id: int, event_id: str) -> GroupedEvent:
     """Read an event."""
     stored = queries.get_event(services().store, project_id, event_id)
-    return GroupedEvent(**values_of(stored.event), group_id=stored.group_id)
+    return GroupedEvent(**values_of(as_of_now(stored.event)), group_id=stored.group_id)
 
 
 @endpoint("GET", f"{PROJECT}/events/<event_id>/report", "viewer")
 def get_report(project_id: int, event_id: str) -> Report:
     """Write an event as a report for an issue tracker."""
-    return Report(as_markdown(queries.get_event(services().store, project_id, event_id).event))
+    stored = queries.get_event(services().store, project_id, event_id)
+    with services().store.reading() as connection:
+        fixes = fixes_for_group(connection, project_id, stored.group_id, None)
+    return Report(as_report(as_of_now(stored.event), fixes))
 
 
 @endpoint("GET", f"{PROJECT}/events/<event_id>/neighbours", "viewer")

@@ -157,7 +157,7 @@ def set_role(user_id: int, body: UserRole) -> User:
 
 @endpoint("DELETE", _USER, "admin", status=204)
 def remove_user(user_id: int) -> None:
-    """Remove a user and end their sessions. The last admin stays."""
+    """Remove a user, and end their sessions and tokens. The last admin stays."""
     with services().store.writing() as connection:
         users.remove_user(connection, user_id)
 
@@ -173,7 +173,7 @@ def list_tokens(query: Listing) -> TokenList:
 def create_token(body: TokenRequest) -> tokens.NewToken:
     """Make a token. Its secret is shown this once."""
     with services().store.writing() as connection:
-        return tokens.create_token(connection, body.name, body.role, body.project_id)
+        return tokens.create_token(connection, body.name, body.role, body.project_id, current_actor().answerable_id)
 
 
 @endpoint("DELETE", "/tokens/<id:token_id>", "admin", status=204)

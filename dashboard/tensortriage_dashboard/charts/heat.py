@@ -51,12 +51,15 @@ def heat_map(matrix: Matrix, wanted: str | None) -> HeatMap:
     cells = {place: replace(cell, is_grey=True) for place, cell in cells.items()}
     cells |= {(cell.row, cell.column): _rated(cell, cell.rate) for cell in matrix.cells if cell.rate}
     legend = {level: f"{percent(bound)}+" for level, bound in enumerate(_RATE_BOUNDS, 1)}
-    return HeatMap(matrix, "rate", cells, legend | {1: f"<{percent(_RATE_BOUNDS[1])}", 0: "Too few attempts"})
+    return HeatMap(
+        matrix, "rate", cells, legend | {1: f"<{percent(_RATE_BOUNDS[1])}", 0: "Too few attempts, or no events"}
+    )
 
 
 def _rated(cell: Cell, rate: Rate) -> HeatCell:
     share = rate.failed / rate.attempts
-    level = bisect_right(_RATE_BOUNDS, share) if rate.attempts >= MIN_ATTEMPTS else 0
+    is_telling = rate.attempts >= MIN_ATTEMPTS and (cell.events or not rate.failed)
+    level = bisect_right(_RATE_BOUNDS, share) if is_telling else 0
     return HeatCell(cell, "rate", percent(share), level, is_grey=False)
 
 

@@ -21,7 +21,7 @@ from tensortriage_collector.web.logbook import start_logging
 from tensortriage_collector.web.process import prepare_process
 from tensortriage_collector.web.routes import CollectorRoutes
 from tensortriage_collector.web.server import HttpServer, listen
-from tensortriage_dashboard.commands.opening import explained, opened
+from tensortriage_dashboard.commands.opening import explained, opened, remember_address
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +87,7 @@ def _welcome(settings: Settings, store: Store, ingest_only: bool) -> None:
     if ingest_only:
         lines |= {"Collector": settings.local_url}
     else:
+        remember_address(settings)
         try:
             made = first_start.set_up(store, settings)
         except StoreUnavailable as error:  # such as a full disk, on which pages can still be read

@@ -53,7 +53,7 @@ def set_role(name: str, role: Role) -> None:
 @user.command()
 @click.argument("name")
 def remove(name: str) -> None:
-    """Remove a user, and end their sessions."""
+    """Remove a user, and end their sessions and the tokens that they made."""
     with opened() as (_, store), store.writing() as connection:
         found = users.user_named(connection, name)
         users.remove_user(connection, found.id)

@@ -3,25 +3,29 @@
 from flask import Blueprint
 
 from tensortriage_core.facets import FACETS
-from tensortriage_core.render import as_markdown
 from tensortriage_core.wording import describe_change, describe_unmet, format_bytes
 from tensortriage_dashboard import wording
 from tensortriage_dashboard.charts import pictures, trend
-from tensortriage_dashboard.pages import actions, events, groups, links, overview, pasting, stacks
+from tensortriage_dashboard.group_report import as_report
+from tensortriage_dashboard.pages import actions, deleting, events, groups, links, overview, pasting, stacks
 
 blueprint = Blueprint("pages", __name__, url_prefix="/projects/<id:project_id>")
 
 blueprint.get("/")(groups.groups)
 blueprint.get("/groups/<id:group_id>")(groups.group)
+blueprint.get("/groups/<id:group_id>/issue")(groups.new_issue)
+blueprint.post("/groups/<id:group_id>/issue")(actions.draft_issue)
+blueprint.post("/search")(groups.search)
 blueprint.get("/events/<event_id>")(events.event)
 blueprint.get("/matrix")(overview.matrix)
 blueprint.get("/facets/<facet>/<path:value>")(overview.facet_value)
 blueprint.route("/paste", methods=["GET", "POST"])(pasting.paste)
 blueprint.post("/triage")(actions.triage)
-blueprint.post("/erase-install")(actions.erase_install)
+blueprint.route("/groups/delete", methods=["GET", "POST"])(deleting.delete_groups)
+blueprint.route("/erase-install", methods=["GET", "POST"])(deleting.erase_install)
 blueprint.url_value_preprocessor(pasting.allow_large_logs)
 
-for _filter in (*wording.FILTERS, format_bytes, describe_change, describe_unmet, as_markdown):
+for _filter in (*wording.FILTERS, format_bytes, describe_change, describe_unmet, as_report):
     blueprint.add_app_template_filter(_filter)
 
 blueprint.record_once(

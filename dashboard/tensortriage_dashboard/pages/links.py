@@ -13,6 +13,8 @@ from tensortriage_dashboard.arguments import UNKNOWN
 
 FILTER_ARGUMENTS = (*FACETS, "q", "since", "until", "assignee")
 
+EVENT_FILTERS = (*FACETS, "since", "until")  # those that pass some of a group's events and not others
+
 _REMEMBERED = 4096  # a heat map has up to 900 links, most of them the same from visit to visit
 
 _Change = str | list[str] | None
@@ -26,6 +28,17 @@ def page(name: str, **arguments: str | int) -> str:
 def here(**changes: _Change) -> str:
     """This page from its first row, with arguments replaced or, by None, removed."""
     return _address(quote(request.script_root + request.path), changes)
+
+
+def under_filter(name: str, facets: Mapping[str, str | None] | None = None, **arguments: str | int) -> str:
+    """Another page, for the events that this page's filter and `facets` pass."""
+    narrowed = {facet: value or UNKNOWN for facet, value in (facets or {}).items()}
+    return _address(page(name, **arguments), dict.fromkeys(request.args.keys() - {*EVENT_FILTERS}) | narrowed)
+
+
+def with_arguments(name: str, **changes: _Change) -> str:
+    """Another page, with all of this page's arguments."""
+    return _address(page(name), changes)
 
 
 def toggled(facet: str, value: str | None) -> str:

@@ -40,9 +40,26 @@ on("click", "[data-copy]", async (button) => {
   setTimeout(() => (label.textContent = label.dataset.label), 1500);
 });
 
+const DOUBLE_CLICK_MS = 1000;
+let sentAt = -Infinity;
+
 on("submit", "form", (form, event) => {
   const question = event.submitter?.dataset.confirm ?? form.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  if (performance.now() - sentAt < DOUBLE_CLICK_MS || (question && !confirm(question))) event.preventDefault();
+  else sentAt = performance.now();
+});
+
+// The second half of a double click may land on the next page, where Reopen has taken the place of Resolve.
+on("click", "form button:not([type=button])", (_, event) => event.detail > 1 && event.preventDefault());
+
+// A one-line box would join the lines of a pasted traceback.
+on("paste", "[role=search] [name=q]", ({ form }, event) => {
+  const text = event.clipboardData.getData("text").trim();
+  if (!text.includes("\n")) return;
+  event.preventDefault();
+  form.elements.pasted.value = text;
+  form.submit();
+  form.elements.pasted.value = "";
 });
 
 // Menus
@@ -73,7 +90,18 @@ on("change", "[data-choose-all], [name=group_ids]", (box) => {
   box.form.querySelector("[data-chosen]").textContent = `${chosen} selected`;
 });
 
-// Dropping a log
+// Dropping a log. Of a file and a text, the later one is meant.
+
+function sendFile(form) {
+  form.elements.text.value = "";
+  form.requestSubmit();
+}
+
+on("input", "[data-drop] textarea", ({ form }) => (form.elements.file.value = ""));
+addEventListener("pageshow", () => {
+  // A refused log's page answered a POST, which Back and a reload would otherwise ask to repeat.
+  if (document.querySelector("[data-drop]")) history.replaceState(null, "", location.href);
+});
 
 on("dragover", "[data-drop]", (zone, event) => {
   if (!event.dataTransfer.types.includes("Files")) return;
@@ -87,7 +115,7 @@ on("drop", "[data-drop]", (zone, event) => {
   event.preventDefault();
   const input = zone.querySelector("[type=file]");
   input.files = event.dataTransfer.files;
-  input.form.requestSubmit();
+  sendFile(input.form);
 });
 on("submit", "[data-drop]", ({ elements: { text, file } }) => {
   if (file.files.length || text.value.length < 500_000) return;
@@ -97,7 +125,7 @@ on("submit", "[data-drop]", ({ elements: { text, file } }) => {
   file.files = transfer.files;
   text.value = "";
 });
-on("change", "[data-drop] [type=file]", (input) => input.files.length && input.form.requestSubmit());
+on("change", "[data-drop] [type=file]", (input) => input.files.length && sendFile(input.form));
 
 // An empty project shows its first event when that arrives.
 

@@ -5,10 +5,13 @@ from sqlalchemy import select
 
 from tensortriage_collector import queries
 from tensortriage_collector.counting.filters import Filter
-from tensortriage_collector.errors import Invalid, NotFound
+from tensortriage_collector.errors import Invalid, NotFound, Outdated
+from tensortriage_collector.fixes.maintainer_fixes import create_fix, list_fixes
 from tensortriage_collector.store import erasure, merging, projects, triage
+from tensortriage_collector.store.codec import zstd
 from tensortriage_collector.store.releases import holds_fix, in_order
-from tensortriage_collector.store.schema import facet_values
+from tensortriage_collector.store.schema import bodies, facet_values, metadata, parts
+from tensortriage_collector.store.search.finding import find_groups
 from tensortriage_core.evidence import Evidence, Hardware
 from tensortriage_core.wire import UsageCount, UsageReport
 from tests.support.events import sample_event
@@ -49,6 +52,17 @@ def do(open_store, project):
         ("1.9.0-3-g1f2e3d4", "1.9.0", True),
         ("2.1.0+cu121", "2.1.0", True),
         ("b999", "b4500", False),
+        ("1.10.0-3-g1f2e3d4", "1.10.0-9-gaaaaaaa", False),
+        ("1.10.0-12-g0000000", "1.10.0-9-gaaaaaaa", True),
+        ("1.10.0", "1.10.0-9-gaaaaaaa", False),
+        ("2.0.0-nightly.20261101", "2.0.0", False),
+        ("2.0.0-nightly.20261101", "2.0.0-nightly.20261030", True),
+        ("2.0.0-beta.10", "2.0.0-beta.9", True),
+        ("2.0.0-rc.1", "2.0.0-beta.9", True),
+        ("2.0.0-portable", "2.0.0", True),
+        ("2026-11-30", "2026-12-02", False),
+        ("2026.12.2", "2026-12-02", True),
+        ("nightly-20261130", "nightly-20261202", False),
         ("1." + "9" * 90, "1.0", True),
     ],
 )
@@ -138,6 +152,75 @@ def test_undoing_a_merge_returns_later_events_status_and_earlier_merges(store, p
     assert add("a", install="same").group_id == b
     rows = queries.list_groups(store, project).groups
     assert [(row.id, row.status, row.events, row.installs) for row in rows] == [(b, "ignored", 5, 2), (c, "open", 9, 1)]
+
+
+def standing(store, project, group_id):
+    group = queries.get_group(store, project, group_id)
+    return "regressed" if group.regressed else group.status
+
+
+def test_an_event_from_before_the_resolution_regresses_no_release(add, do):
+    do(triage.resolve, [add(release="1f2e3d4").group_id], "ada", "1f2e3d4")
+    assert not add(release="aaaaaaa", time=NOW - timedelta(days=60)).regression
+
+
+def test_a_merge_keeps_a_regression_and_its_undoing_takes_it_along(store, project, add, do):
+    back, fixed = (add(name, time=NOW - timedelta(days=1)).group_id for name in "ab")
+    do(triage.resolve, [back], "ada")
+    add("a")
+    do(triage.resolve, [fixed], "bo", "2.0")
+    do(merging.merge, [back], "ada", fixed)
+    assert standing(store, project, fixed) == "regressed"
+    lines = queries.group_detail(store, project, fixed).history
+    assert [(line.group_id, line.actor) for line in lines if line.action == "resolved"] == [
+        (fixed, "bo"),
+        (back, "ada"),
+    ]
+    do(merging.unmerge, back, "ada")
+    assert [standing(store, project, it) for it in (back, fixed)] == ["regressed", "resolved"]
+    assert queries.get_group(store, project, fixed).resolved_in == "2.0"
+
+
+def test_a_regression_during_a_merge_leaves_with_its_own_group(store, project, add, do):
+    back, fixed = (add(name, time=NOW - timedelta(days=1)).group_id for name in "ab")
+    do(triage.resolve, [back, fixed], "ada")
+    do(merging.merge, [back], "ada", fixed)
+    assert add("a").regression
+    do(merging.unmerge, back, "ada")
+    assert [standing(store, project, it) for it in (back, fixed)] == ["regressed", "resolved"]
+
+
+def test_deleting_a_group_that_was_merged_away_spares_the_survivor(store, project, add, do):
+    gone, survivor = add("a").group_id, add("b").group_id
+    do(merging.merge, [gone], "ada", survivor)
+    with pytest.raises(Outdated, match=f"merged into group {survivor}"):
+        do(erasure.delete_groups, [gone])
+    assert queries.stats(store, project).events == 2
+
+
+def test_no_table_holds_a_word_of_an_erased_install(store, project, add, do):
+    erased = {"install": "goes", "facets": {"model": "zebra-7b", "release": "zebra"}}
+    shared, alone, fixed, merged = (add(f"zebra{key}", keys=[key], **erased).group_id for key in "abcd")
+    add("kept", keys=["a"], install="stays")
+    do(merging.merge, [add("lender", install="stays").group_id], "ada", merged)
+    do(create_fix, "ada", "Update.", fixed)
+    do(triage.resolve, [shared], "ada")
+    assert add("zebra", keys=["a", "e"], **erased).regression
+    do(erasure.erase_install, "goes")
+    with store.reading() as connection:
+        rows = [connection.execute(select(table)).all() for table in metadata.sorted_tables]
+        packed = [value for table in (bodies, parts) for value in connection.scalars(select(table.c.data))]
+        assert "zebra" not in repr([rows, [zstd.decompress(data[1:]) for data in packed]])
+        assert [find_groups(connection, project, word) for word in ("zebra", "kept")] == [[], [shared]]
+        assert [fix.group_id for fix in list_fixes(connection, project)] == [fixed]
+    assert {row.title for row in queries.list_groups(store, project).groups} == {
+        "RuntimeError: Failure kept",
+        "RuntimeError: Failure lender",
+    }
+    with pytest.raises(NotFound):
+        queries.get_group(store, project, alone)
+    assert add("again", keys=["c"]).group_id == fixed
+    assert queries.get_group(store, project, fixed).title == "RuntimeError: Failure again"
 
 
 def test_a_deleted_group_returns_under_a_new_id(store, project, add, do):

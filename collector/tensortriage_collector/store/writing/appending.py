@@ -57,6 +57,7 @@ class Standing:
     root_id: int
     resolved_at: datetime | None = None
     resolved_in: str | None = None
+    is_blank: bool = False  # an erasure has left the group without a title
 
 
 @dataclass(slots=True)

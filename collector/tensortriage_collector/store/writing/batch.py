@@ -62,10 +62,12 @@ class Batch:
             return refused
         group_id = self._seen[event_id] if duplicate else self._append(entry, known_id)
         standing = grouping.standing_of(appender, group_id)
+        if standing.is_blank:
+            grouping.name_again(appender, entry, group_id, standing)
         has_fix = grouping.has_fix(appender, entry, standing)
         regression = has_fix is True and not duplicate
         if regression:
-            grouping.regress(appender, entry, standing.root_id)
+            grouping.regress(appender, entry, group_id, standing.root_id)
         return Stored(
             event_id=event_id,
             group_id=standing.root_id,

@@ -10,11 +10,12 @@ from tensortriage_collector.senders import used_up
 from tensortriage_collector.store.entries import Entry, Refused
 from tensortriage_collector.store.projects import revise
 from tensortriage_collector.store.releases import holds_fix
+from tensortriage_collector.store.restating import ERASED_TITLE, description_of, name_if_blank
 from tensortriage_collector.store.schema import group_keys, groups, wordings
 from tensortriage_collector.store.triage import record
 from tensortriage_collector.store.writing.appending import Appender, Standing
-from tensortriage_core.records import clip_text, dump
-from tensortriage_core.signature import title_for, wording_of
+from tensortriage_core.records import dump
+from tensortriage_core.signature import wording_of
 from tensortriage_core.signature.matching import MAX_COMPARED, Wording, matching_group
 from tensortriage_core.signature.stackless import group_by_message, is_borrowed, new_claims, own_keys
 
@@ -24,7 +25,7 @@ RETRY_S = 60  # an SDK that is told to wait holds back the events of known group
 _HOUR = timedelta(hours=1)
 _roots = groups.alias("roots")
 _STANDING = (
-    select(_roots.c.id, _roots.c.resolved_at, _roots.c.resolved_in)
+    select(_roots.c.id, _roots.c.resolved_at, _roots.c.resolved_in, groups.c.title == ERASED_TITLE)
     .join_from(groups, _roots, _roots.c.id == func.coalesce(groups.c.root_id, groups.c.id))
     .where(groups.c.id == bindparam("group"))
 )
@@ -125,9 +126,7 @@ def create_group(appender: Appender, entry: Entry, number: int) -> int:
         "created_at": appender.now,
         "created_by": entry.sender.install_key if entry.sender else None,
         "address_key": entry.sender.address_key if entry.sender else None,
-        "title": clip_text(title_for(entry.event)),
-        "package": entry.signature.package,
-        "signature_text": clip_text(entry.signature.text),
+        **description_of(entry.event),
     }
     group_id: int = appender.connection.execute(_NEW_GROUP, values).scalar_one()
     appender.known.standings[group_id] = Standing(group_id)
@@ -145,18 +144,26 @@ def has_fix(appender: Appender, entry: Entry, standing: Standing) -> bool | None
     """Whether the sender should already have had the fix. None if nothing is resolved, or that cannot be told."""
     if standing.resolved_at is None:
         return None
-    if standing.resolved_in is None:
-        # An event that waited in a spool, or an old issue that is imported, is no sign that the failure is back.
-        return True if entry.time_s >= int(standing.resolved_at.timestamp()) else None
-    release = entry.event.facets.get("release")
-    if release is None:
-        return None
-    return holds_fix(release, standing.resolved_in, standing.resolved_at, appender.releases())
+    if standing.resolved_in is not None:
+        release = entry.event.facets.get("release")
+        if release is None:
+            return None
+        if not holds_fix(release, standing.resolved_in, standing.resolved_at, appender.releases()):
+            return False
+    # An event that waited in a spool, or an old issue that is imported, is no sign that the failure is back.
+    return True if entry.time_s >= int(standing.resolved_at.timestamp()) else None
 
 
-def regress(appender: Appender, entry: Entry, root_id: int) -> None:
+def name_again(appender: Appender, entry: Entry, group_id: int, standing: Standing) -> None:
+    """The first event after an erasure gives a title to a group that it left without one."""
+    name_if_blank(appender.connection, [group_id, standing.root_id], entry.event)
+    appender.known.standings.clear()
+
+
+def regress(appender: Appender, entry: Entry, group_id: int, root_id: int) -> None:
+    """The line of history goes to the event's own group, and so leaves with it if a merge is undone."""
     reopened = {"status": "open", "regressed_at": appender.now, "resolved_at": None, "resolved_in": None}
     appender.connection.execute(update(groups).where(groups.c.id == root_id).values(reopened))
-    record(appender.connection, root_id, None, "regressed", entry.event.facets.get("release"))
+    record(appender.connection, group_id, None, "regressed", entry.event.facets.get("release"))
     revise(appender.connection, appender.project_id)
     appender.known.standings.clear()
