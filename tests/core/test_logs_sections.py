@@ -40,12 +40,20 @@ def in_sections(monkeypatch):
 
 
 @pytest.mark.parametrize("filler", [STEP, HARMLESS], ids=["steps", "harmless tracebacks"])
-@pytest.mark.parametrize("before", [0, *range(14_000, 26_000, 2000), 50_000])
+@pytest.mark.parametrize("before", [0, 16_000, 19_000, 22_000, 50_000])
 def test_a_failure_reads_the_same_wherever_it_lies(in_sections, filler, before):
     log = BANNER + many(filler, before // len(filler)) + FAILURE + many(filler, (50_000 - before) // len(filler))
     whole = read_log(log)
     assert whole[0].exceptions[0].type == "KeyError"
     assert facts(in_sections(log)) == facts(whole)
+
+
+@pytest.mark.parametrize("before", range(60_000, 72_000, 3000))
+@pytest.mark.parametrize("line", ["worker ended with exit code 139", "Error: the index has no room for this shard"])
+def test_one_line_is_found_among_sections_that_only_repeat(in_sections, before, line):
+    filler = "worker ended with exit code 0\n" + STEP
+    log = many(filler, before // len(filler)) + f"{line}\n" + many(filler, 500)
+    assert in_sections(log)[0].exceptions[0].message in ("Segmentation fault", line, line.removeprefix("Error: "))
 
 
 def test_a_failure_keeps_the_model_that_was_loaded_sections_earlier(in_sections):

@@ -13,7 +13,6 @@ from tensortriage_core.logs.patterns import ASIDES, MARKS, MENTIONS, PHRASES, ST
 from tensortriage_core.logs.prefixes import without_prefix
 from tensortriage_core.logs.streams import MAX_LINE
 
-MAX_END_LINES = 3000  # at each end of a log, that are searched for a mark or a phrase
 _MAX_COMPLAINTS = 40
 _MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a failure
 _MAX_WIDTH = 2000
@@ -30,7 +29,7 @@ def read_complaints(log: Log) -> Iterator[Failure]:
         for number, match in islice(numbered_matches(pattern, log.text), 1):
             yield _failure(match[0][:MAX_LINE], number, is_known=True)
     marked: dict[str, int] = {}
-    for number, line in _told(_end_lines(log, MAX_END_LINES)):
+    for number, line in _told(_end_lines(log, len(log.lines))):
         if phrase := PHRASES.match(line):
             yield _failure(phrase[0], number, is_known=True)
         elif mark := next(filter(None, (pattern.match(line) for pattern in MARKS)), None):
@@ -70,9 +69,11 @@ def _mentioned(line: str) -> str | None:
 
 
 def _end_lines(log: Log, count: int) -> Iterator[tuple[int, str]]:
-    total = len(log.lines)
+    """The first of each distinct line, among so many at each end."""
+    total, first = len(log.lines), dict[str, int]()
     for number in chain(range(min(count, total)), range(max(count, total - count), total)):
-        if line := without_prefix(log.lines[number][:_MAX_WIDTH]):
+        line = without_prefix(log.lines[number][:_MAX_WIDTH])
+        if line and first.setdefault(line, number) == number:
             yield number, line
 
 

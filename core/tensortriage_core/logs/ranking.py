@@ -59,8 +59,9 @@ def rank(log: Log, starts: range) -> Ranked:
             failure.is_relayed = _shows(RELAYED, failure, lead)
             distinct[key] = (_standing(log, failure, lead), failure)
     found = list(distinct.values())
+    is_at_an_end = starts.start == 0 or starts.stop == len(log.lines)
     for last_resort, read in ((Standing.UNMARKED, read_unmarked), (Standing.MENTIONED, read_mentions)):
-        if all(standing > last_resort for standing, _ in found):
+        if is_at_an_end and all(standing > last_resort for standing, _ in found):
             found += ((last_resort, failure) for failure in read(log) if failure.start in starts)
     told = [failure.end for standing, failure in found if standing < Standing.HARMLESS]
     found += ((Standing.ECHO, failure) for failure in read_silent_end(log, told) if failure.start in starts)

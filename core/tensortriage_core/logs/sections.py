@@ -1,8 +1,10 @@
 """Reads a log of any size a section at a time, since reading takes up to twenty times a text's size in memory."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 
 from tensortriage_core.logs.facts import MAX_END_CHARS, latest_loads
 from tensortriage_core.logs.failure import Failure
@@ -13,6 +15,10 @@ SECTION_CHARS = 500_000
 OVERLAP_CHARS = 120_000  # A failure is read with at least a third of this on either side of its start.
 OPENING_CHARS = 16_000
 
+_MAX_REMEMBERED = 50_000
+_COUNTERS = dict.fromkeys(b"0123456789abcdef")  # of which times, sizes, addresses and ids are made
+_CODE = re.compile(r"(?:ode|tatus|ignal|rrno|rror)[ :=(\[]{1,4}-?\d\w{0,20}")
+
 
 @dataclass
 class Section:
@@ -20,6 +26,7 @@ class Section:
     cut_start: int = 0  # A failure that starts before this character, or after the next, is a neighbour's to read.
     cut_end: int | None = None
     new_start: int = 0  # where the text that no earlier section held begins
+    start: int = 0  # where the log's own text begins
     failures: list[Failure] = field(default_factory=list)
 
     def lines_before(self, position: int) -> int:
@@ -40,8 +47,12 @@ class Survey:
         self._latest = Section(""), Log("")
         self._head = self._tail = ""
         self._digest = hashlib.sha256()
+        self._seen: set[int] = set()
         for section in _sections(texts):
-            self._add(section)
+            if section.cut_end is None or self._is_new(section):
+                self._add(section)
+            else:
+                self._add_to_digest(section.text[section.new_start :].splitlines())
 
     @property
     def failures(self) -> list[Failure]:
@@ -70,6 +81,14 @@ class Survey:
             self._latest = section, Log(section.text)
         return self._latest[1], section.failures
 
+    def _is_new(self, section: Section) -> bool:
+        """Whether it has a status, or a pair of lines, that no earlier section had. Most of a long log only repeats."""
+        is_new = not self._seen.issuperset(_traits(section.text[section.start :]))
+        if is_new and len(self._seen) < _MAX_REMEMBERED:
+            own = section.text[section.cut_start : section.cut_end]
+            self._seen.update(_traits(own.partition("\n")[2].rpartition("\n")[0]))
+        return is_new
+
     def _add(self, section: Section) -> None:
         log = Log(section.text)
         self._latest = section, log
@@ -83,11 +102,19 @@ class Survey:
         self._sections = [other for other in (*self._sections, section) if other.failures]
         self._note(log.lines[max(section.lines_before(section.new_start) - 1, 0) :])
 
-    def _note(self, lines: list[str]) -> None:
+    def _add_to_digest(self, lines: list[str]) -> None:
         self._digest.update("".join(f"{line}\n" for line in lines if line).encode(errors="replace"))
+
+    def _note(self, lines: list[str]) -> None:
+        self._add_to_digest(lines)
         text, room = "\n".join(lines), MAX_END_CHARS - len(self._head)
         self._head += text[:room]
         self._tail = (self._tail + text[room:])[-MAX_END_CHARS:]
+
+
+def _traits(text: str) -> Iterator[int]:
+    shapes = list(filter(str.strip, text.translate(_COUNTERS).split("\n")))
+    return map(hash, chain(shapes, pairwise(shapes), _CODE.findall(text)))
 
 
 def _sections(texts: Iterable[str]) -> Iterator[Section]:
@@ -99,7 +126,8 @@ def _sections(texts: Iterable[str]) -> Iterator[Section]:
         text += more
         while len(text) > SECTION_CHARS:
             end = _line_start(text, SECTION_CHARS)
-            yield Section(reminder + text[:end], cut_start, len(reminder) + end - OVERLAP_CHARS // 3, new_start)
+            cut_end = len(reminder) + end - OVERLAP_CHARS // 3
+            yield Section(reminder + text[:end], cut_start, cut_end, new_start, len(reminder))
             start = _line_start(text, end - OVERLAP_CHARS)
             opening = opening or text[: _line_start(text, OPENING_CHARS)]
             loads = latest_loads("\n".join([*loads, text[:start]]))
