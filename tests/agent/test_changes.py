@@ -214,3 +214,12 @@ def test_a_commit_is_read_however_git_keeps_it(tmp_path, then):
 def test_a_pack_from_the_registry_goes_by_its_version(tmp_path):
     (tmp_path / "pyproject.toml").write_text('[project]\nname = "pack"\nversion = "1.4.0"\n')
     assert version_of(Party("plug-in", "pack", str(tmp_path))) == "1.4.0"
+
+
+def test_a_host_without_a_commit_goes_by_the_release_that_it_states(studio):
+    studio.hosts.script(APP.replace("init()", "init(app='studio', release=open('release').read())"), name="app.py")
+    (studio.hosts.folder / "release").write_text("1.9")
+    studio.run()
+    (studio.hosts.folder / "release").write_text("1.10")
+    (studio.site / "brush" / "__init__.py").write_text(BAD)
+    assert studio.changes() == [("studio", "1.9", "1.10")]

@@ -116,7 +116,7 @@ def _draft(project_id: int, group: Group, key: str) -> str:
     if cure := next((it for it in cures if it.key == key), None):
         flash(
             "This draft rests on what installs reported, which anyone who holds the DSN can invent. Check it first.",
-            "success",
+            "warning",
         )
         return draft_of(cure)
     flash("The group no longer shows that cure.", "error")
