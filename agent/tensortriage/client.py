@@ -145,9 +145,15 @@ class Client:
         )
         return entry
 
-    def capture_refusal(self, failure: ExceptionInfo, explain: Callable[[Event], Event]) -> Entry | None:
-        """Report what the host has refused to do, without an error. `explain` is given the raw event."""
+    def capture_refusal(
+        self, failure: ExceptionInfo, explain: Callable[[Event], Event], about: str = ""
+    ) -> Entry | None:
+        """Report what the host has refused to do, without an error. `explain` is given the raw event.
+
+        Refusals with one wording are repeats only if they are `about` the same thing.
+        """
         key = key_of_exceptions((failure,))
+        key = key._replace(words=key.words + about)
         outcome = self._once(key, "logged", lambda: self._report(key, explain(self._read((failure,), "logged"))))
         return None if outcome is UNREPORTED else outcome
 

@@ -21,6 +21,8 @@ NATIVE_CRASH = "NativeCrash"  # the message is the fault as faulthandler words i
 PROCESS_KILLED = "ProcessKilled"  # SIGKILL, or an end that left no trace
 SILENT_NAN = "SilentNaN"  # generation carried on with NaN logits or latents
 MISSING_NODE = "MissingNode"  # ComfyUI refused a workflow that names a node which it does not have
+MISSING_MODEL = "MissingModel"  # ComfyUI refused a workflow that names a model file which its loader does not list
+MODEL_CHECK = "ModelCheck"  # what `check` asks the fixes about; no stored event has it
 MESSAGE = "Message"  # a Sentry event with a message and no exception
 
 
@@ -37,6 +39,9 @@ class ExceptionInfo:
     message: Annotated[str, Limit(4000)] = ""
     frames: Annotated[tuple[Frame, ...], Limit(100)] = ()  # innermost last
     module: str | None = None
+
+
+UNLISTED_MODEL = ExceptionInfo(MISSING_MODEL, "A workflow names a model file that its loader does not list.")
 
 
 def missing_node_error(node: str) -> ExceptionInfo:

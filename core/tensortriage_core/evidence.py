@@ -12,7 +12,23 @@ from tensortriage_core.records import Limit
 Phase = Literal["import", "load", "generate", "train"]
 Backend = Literal["cuda", "rocm", "mps", "xpu", "directml", "cpu"]
 FileContent = Literal[
-    "lfs-pointer", "html", "json", "text", "empty", "zeros", "truncated", "safetensors", "gguf", "ggml", "zip", "pickle"
+    "safetensors",
+    "gguf",
+    "ggml",
+    "zip",
+    "pickle",
+    "json",
+    "text",
+    "html",
+    "lfs-pointer",
+    "server-error",  # a refusal that was saved in place of the download
+    "empty",
+    "zeros",
+    "truncated",
+    "overlong",  # A safetensors file goes on after its last tensor.
+    "bad-config",  # A model's config is not valid JSON.
+    "absent",
+    "unreadable",
 ]
 Setting = bool | int | float | str
 PartyKind = Literal["package", "plug-in", "host"]
@@ -73,6 +89,15 @@ class Software:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CacheLayers:
+    """Layers whose KV cache grows alike."""
+
+    count: int
+    position_bytes: int  # what one token adds to one layer
+    window: int | None = None  # the most tokens that a sliding layer keeps
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Model:
     name: str | None = None  # a hub id or the last part of a path
     architecture: str | None = None
@@ -82,6 +107,8 @@ class Model:
     loader: str | None = None
     parameters: int | None = None
     size_bytes: int | None = None
+    cache: Annotated[tuple[CacheLayers, ...], Limit(16)] = ()
+    max_context: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -148,6 +175,16 @@ class Checkpoint:
     content: FileContent | None = None  # what its header says it is
     size_bytes: int | None = None
     expected_bytes: int | None = None
+    role: str | None = None  # these three as docs/models.md lists them
+    family: str | None = None
+    kind: str | None = None
+    wanted_role: str | None = None  # what it was used as, if it cannot serve so
+    wanted_kind: str | None = None  # the kind of model that it was used with or loaded into, if it is made for another
+    folder: str | None = None  # the host's folder that it lies in, if that is the trouble
+    files: int | None = None  # how many the model has, if some are absent
+    absent_files: int | None = None
+    prefix: str | None = None  # what a wrapper put into the saved names: "_orig_mod."
+    model_prefix: str | None = None  # or into the model's
     key: str | None = None  # the name that was looked up and not found
     nearest: Annotated[tuple[str, ...], Limit(8)] = ()
     missing: Annotated[tuple[str, ...], Limit(16)] = ()  # the model has them and the file does not

@@ -30,6 +30,20 @@ def _format_of(text: str) -> tuple[str | None, str | None]:
     return None, None
 
 
+def quantization_of(settings: object) -> tuple[str | None, str | None]:
+    """The format and the finer name that a `quantization_config` states."""
+    if not isinstance(settings, dict) or type(method := settings.get("quant_method")) is not str:
+        return None, None
+    if settings.get("load_in_4bit"):
+        detail = settings.get("bnb_4bit_quant_type", "4bit")
+    elif settings.get("load_in_8bit"):
+        detail = "int8"
+    else:
+        detail = f"{settings['bits']}bit" if "bits" in settings else settings.get("fmt", "")
+    model_format, quant = format_of(f"{method} {detail}")
+    return model_format or method[:40], quant
+
+
 def model_name(path_or_id: str) -> str | None:
     """A hub id as it is, or the part of a path that names the model. The folders above it stay private."""
     text = path_or_id.strip()[-_MAX_NAME:]

@@ -16,6 +16,7 @@ _COMMANDS = {
     "uninstall": ("tensortriage.cli.install", "Remove the agent from a web UI."),
     "diagnose": ("tensortriage.cli.diagnose", "Name the cause of the failures in logs or issue text."),
     "reply": ("tensortriage.cli.reply", "Write the comment that answers a GitHub issue."),
+    "check": ("tensortriage.cli.check", "Say what model files are, and whether they would load and fit."),
     "events": ("tensortriage.cli.events", "List, show, send or clear this machine's events."),
     "fix": ("tensortriage.cli.fix", "Mend the install behind a failure, or undo that."),
     "consent": ("tensortriage.cli.consent", "Say whether a host may send its events."),

@@ -8,8 +8,10 @@ from tensortriage.evidence.activity import Activity
 from tensortriage.evidence.machine.system import read_hardware, read_software
 from tensortriage.evidence.memory.allocator import read_allocator_state
 from tensortriage.evidence.memory.timeline import Timeline
+from tensortriage.evidence.model.cache import with_cache
 from tensortriage.evidence.model.checkpoint import find_file, read_checkpoint
 from tensortriage.evidence.model.description import read_model
+from tensortriage.evidence.model.misuse import read_saved, with_identity
 from tensortriage.evidence.model.operands import read_operands
 from tensortriage.evidence.model.subject import find_subject
 from tensortriage.evidence.model.tensors import read_tensors
@@ -54,7 +56,11 @@ def collect_evidence(
     if operands := probe("tensors.operands", read_operands, stack, census):
         tensors = replace(tensors or Tensors(), operands=operands)
     file = probe("checkpoint.file", find_file, stack, activity.path)
+    saved = probe("checkpoint.model", read_saved, stack, file)
+    checkpoint = probe("checkpoint", read_checkpoint, stack, subject, file)
+    checkpoint = probe("checkpoint.role", with_identity, checkpoint, stack, saved) or checkpoint
     model = probe("model", read_model, stack, subject, file, activity.describe_model())
+    model = probe("model.cache", with_cache, model, stack, subject, saved) or model
     watched = probe("sampling.steps", activity.sampling) or Sampling()
     sampling = probe("sampling", read_sampling, stack, census, watched, replay, failed)
     if sampling == Sampling():
@@ -67,7 +73,7 @@ def collect_evidence(
         software=probe("software", read_software),
         model=model,
         tensors=tensors,
-        checkpoint=probe("checkpoint", read_checkpoint, stack, subject, file),
+        checkpoint=checkpoint,
         memory=memory,
         sampling=sampling,
         progress=probe("progress", read_progress, stack),

@@ -24,6 +24,7 @@ from tensortriage_core.event import (
     NATIVE_CRASH,
     PROCESS_KILLED,
     SILENT_NAN,
+    UNLISTED_MODEL,
     Event,
     ExceptionInfo,
     Frame,
@@ -70,6 +71,8 @@ class AllowList:
         return replace(self._event, exceptions=tuple(map(self._exception, self._event.exceptions)), native_lines=lines)
 
     def _exception(self, exception: ExceptionInfo) -> ExceptionInfo:
+        if exception == UNLISTED_MODEL:
+            return exception
         if exception.type == MISSING_NODE:  # The evidence names the node only if a plug-in's source does.
             return missing_node_error((self._event.evidence.software or Software()).node or TEXT)
         origin = self._own[id(exception)]

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from tensortriage_core.event import Event
 from tensortriage_core.evidence import Allocator, Gpu, Placement
+from tensortriage_core.fixes.model_values import MODEL_VALUES
 from tensortriage_core.fixes.torch_builds import cuda_build, triton_specifier
 from tensortriage_core.gpus import identify_gpu, is_integrated
 from tensortriage_core.local_facts import LocalFacts
@@ -155,6 +156,7 @@ _BUNDLED_PYTHONS = {
 _FIGURES = ("requested", "total", "limit", "free", "allocated", "reserved", "other_processes")
 
 DERIVED: dict[str, Derive] = {
+    **MODEL_VALUES,
     "oom": _allocator,
     **{f"oom.{name}_bytes": _figure(f"{name}_bytes") for name in _FIGURES},
     "oom.capacity_bytes": _capacity,

@@ -66,6 +66,7 @@ class Catalogue:
 
 def _cue_text(values: Values) -> str:
     found = f"content={values['checkpoint.content']} signal={values['death.signal']}"
+    found += f" wanted={bool(values['checkpoint.wanted_role'])} prefix={bool(values['checkpoint.prefix'])}"
     found += f" finding={values['environment.finding']} changed={bool(values['environment.changes'])}"
     found += f" across={bool(values['import_across'])}"
     return "\n".join((*values["type"], *values["output"], *(values["innermost"] or ()), found)).lower()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tensortriage_core.event import Event
 from tensortriage_core.evidence import Environment, Use, ValueStats
+from tensortriage_core.models.identity import describe
 from tensortriage_core.records import dump
 from tensortriage_core.wording import describe_operand, format_bytes
 
@@ -63,6 +64,7 @@ def _checkpoint_facts(event: Event) -> Iterator[Fact]:
     if checkpoint := event.evidence.checkpoint:
         yield "File", checkpoint.file
         yield "File content", checkpoint.content
+        yield "Model in the file", describe(checkpoint.role, checkpoint.kind or checkpoint.family)
         yield "Key not found", checkpoint.key
         yield "Nearest keys", checkpoint.nearest
         yield "Missing keys", checkpoint.missing

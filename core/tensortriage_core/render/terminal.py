@@ -33,7 +33,7 @@ def plain(text: str) -> str:
 
 def as_text(event: Event, *, brief: bool = False, color: bool = False, width: int = 100) -> str:
     """What failed, why and what to do. `brief` is for under a traceback, and is empty without a diagnosis."""
-    page = _Page(color, max(width, _MIN_WIDTH))
+    page = Page(color, max(width, _MIN_WIDTH))
     if brief:
         return "\n".join(_brief(page, event.diagnoses[0])) if event.diagnoses else ""
     advice = _advice(page, event.diagnoses) if event.diagnoses else _no_advice(page, event)
@@ -41,7 +41,7 @@ def as_text(event: Event, *, brief: bool = False, color: bool = False, width: in
 
 
 @dataclass(frozen=True, slots=True)
-class _Page:
+class Page:
     color: bool
     width: int
 
@@ -87,7 +87,7 @@ def _opening(message: str) -> str:
     return f"{head[: head.rfind('. ') + 1] or head.rpartition(' ')[0] or head} ..."
 
 
-def _failure(page: _Page, event: Event) -> Iterator[str]:
+def _failure(page: Page, event: Event) -> Iterator[str]:
     error = signed_exception(event)
     message = _opening(error.message)
     yield from page.section("Failed", [f"{error.type}: {message}" if message else error.type], style=_RED)
@@ -98,12 +98,12 @@ def _failure(page: _Page, event: Event) -> Iterator[str]:
     yield from page.section("Setup", [", ".join(event.facets[name] for name in _SETUP_FACETS if name in event.facets)])
 
 
-def _cause(page: _Page, diagnosis: Diagnosis) -> str:
+def _cause(page: Page, diagnosis: Diagnosis) -> str:
     confidence = page.paint(diagnosis.confidence, _CONFIDENCE_COLORS[diagnosis.confidence])
     return f"{' '.join(plain(diagnosis.id).split())} ({confidence})"
 
 
-def _advice(page: _Page, diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
+def _advice(page: Page, diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
     best, *others = diagnoses
     yield page.paint("Cause".ljust(_LABEL_WIDTH), _BOLD) + _cause(page, best)
     yield from page.section("", [best.summary], style=_BOLD)
@@ -116,13 +116,13 @@ def _advice(page: _Page, diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
     yield from page.section("Also", [f"{other.id} ({other.confidence}): {other.summary}" for other in others], "- ")
 
 
-def _no_advice(page: _Page, event: Event) -> Iterator[str]:
+def _no_advice(page: Page, event: Event) -> Iterator[str]:
     yield from page.section("Cause", ["No known failure matches this one, so there is no suggestion."])
     yield from page.section("Find out", list(filter(None, [open_question(event)])))
     yield from page.section("Evidence", [f"{label}: {text}" for label, text in evidence_facts(event)][:6], "- ")
 
 
-def _brief(page: _Page, diagnosis: Diagnosis) -> Iterator[str]:
+def _brief(page: Page, diagnosis: Diagnosis) -> Iterator[str]:
     yield f"{page.paint('tensortriage:', _BOLD)} {_cause(page, diagnosis)}"
     yield from page.section("Cause", [diagnosis.summary], style=_BOLD)
     yield from page.section("Why", diagnosis.because[:3], "- ")

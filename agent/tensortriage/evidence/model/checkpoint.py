@@ -15,15 +15,17 @@ from tensortriage.runtime.files import list_folder
 from tensortriage.runtime.guard import Deadline
 from tensortriage.runtime.objects import MAX_MEMBERS, descends, entries, is_a, items, members, unique
 from tensortriage_core.evidence import Checkpoint
-from tensortriage_core.file_header import Header, read_header
+from tensortriage_core.models.contents import Header
+from tensortriage_core.models.evidence import stray_prefix
+from tensortriage_core.models.header import WEIGHTS_ENDINGS, read_header
 from tensortriage_core.tensor_names import collapse, nearest
 
 MAX_FILES = 12
 HEADER_S = 0.25  # A GGUF header holds the whole vocabulary.
 MAX_NAMES_TEXT = 1200  # characters in each list of names
 
-_WEIGHTS = (".safetensors", ".sft", ".gguf", ".ggml", ".bin", ".pt", ".pth", ".ckpt", ".onnx")
 _BESIDE_WEIGHTS = (".json", ".model")
+_ENDINGS = WEIGHTS_ENDINGS + _BESIDE_WEIGHTS
 _FILE_READERS = ("torch.serialization", "safetensors", "gguf")
 _READING_ERRORS = ("SafetensorError", "UnpicklingError", "EOFError", "BadZipFile")
 _DECODING_ERRORS = ("JSONDecodeError", "UnicodeDecodeError")
@@ -38,8 +40,12 @@ _SHARD = re.compile(r"\d-of-\d")
 
 
 class WeightsFile(NamedTuple):
-    name: str
+    path: str
     header: Header
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
 
 
 def find_file(stack: Stack, declared_path: str | None) -> WeightsFile | None:
@@ -49,14 +55,14 @@ def find_file(stack: Stack, declared_path: str | None) -> WeightsFile | None:
     groups = [_paths(scope) for scope in scopes]
     if scopes and descends(stack.errors[0], "SafetensorError"):
         groups.insert(1, _computed_paths(scopes[0]))
-    if declared_path and declared_path.lower().endswith(_WEIGHTS):
+    if declared_path and declared_path.lower().endswith(WEIGHTS_ENDINGS):
         groups.append([declared_path])
     tried: set[str] = set()
     for paths in groups:
         fresh = [path for path in dict.fromkeys(paths) if path not in tried][: max(0, MAX_FILES - len(tried))]
         tried.update(fresh)
         headers = {path: read_header(path, Deadline(HEADER_S).passed) for path in fresh}
-        files = [WeightsFile(os.path.basename(path), header) for path, header in headers.items() if header]
+        files = [WeightsFile(path, header) for path, header in headers.items() if header]
         files = [it for it in files if (unreadable if it.header.is_damaged else not it.name.endswith(_BESIDE_WEIGHTS))]
         if files:
             return max(files, key=lambda file: file.header.is_damaged)
@@ -79,7 +85,7 @@ def _is_about_reading(stack: Stack) -> bool:
 def _computed_paths(scope: Scope) -> list[str]:
     """Native code leaves no frame, so its argument may have been a literal, an attribute or a join of a folder."""
     near = [*scope.values, *scope.literals, *(member for value in scope.values for member in members(value))]
-    paths = list(dict.fromkeys(filter(None, map(_path, near))))
+    paths = list(dict.fromkeys(filter(None, map(path_in, near))))
     named = [path for path in paths if path.endswith(".safetensors")]
     folders = [path for path in paths[:MAX_MEMBERS] if os.path.isdir(path)]
     joined = (os.path.join(folder, name) for folder in folders for name in named)
@@ -89,17 +95,17 @@ def _computed_paths(scope: Scope) -> list[str]:
 
 def _paths(scope: Scope) -> list[str]:
     """A frame's paths to weights, or else its lists of them. What a file reader was called with needs no ending."""
-    if scope.module.startswith(_FILE_READERS) and os.path.isfile(first := _path(scope.first_argument)):
+    if scope.module.startswith(_FILE_READERS) and os.path.isfile(first := path_in(scope.first_argument)):
         return [first]
     values = list(scope.variables.values())
     listed = (item for value in values for item in items(value)[:MAX_FILES])
     for candidates in (values, listed):
-        if paths := [path for path in map(_path, candidates) if path.lower().endswith(_WEIGHTS + _BESIDE_WEIGHTS)]:
+        if paths := [path for path in map(path_in, candidates) if path.lower().endswith(_ENDINGS)]:
             return paths
     return []
 
 
-def _path(value: Any) -> str:
+def path_in(value: Any) -> str:
     if type(value) is io.BufferedReader and type(value.raw) is io.FileIO:
         value = value.raw.name
     if type(value) in _PATHS:
@@ -124,6 +130,8 @@ def read_checkpoint(stack: Stack, subject: Subject | None, file: WeightsFile | N
         missing_count=len(missing) or None,
         unexpected=_fitted(collapse(unexpected)),
         unexpected_count=len(unexpected) or None,
+        prefix=stray_prefix(unexpected, missing),
+        model_prefix=stray_prefix(missing, unexpected),
     )
     return None if checkpoint == Checkpoint() else checkpoint
 
@@ -144,7 +152,7 @@ def _looked_up_key(stack: Stack, census: Census | None) -> tuple[str, list[str]]
     """A KeyError's key and its nearest names, if it was looked up among tensors."""
     if not stack.errors or not is_a(stack.errors[0], KeyError) or not _TENSOR_NAME.fullmatch(key := stack.messages[0]):
         return None
-    tables: list[Collection[str]] = list(_state_dicts(stack.scopes[:2]))
+    tables: list[Collection[str]] = list(state_dicts(stack.scopes[:2]))
     in_a_table = any(key not in table for table in tables)
     if census:
         tables.append({entry.name: None for entry in census.entries})
@@ -152,7 +160,7 @@ def _looked_up_key(stack: Stack, census: Census | None) -> tuple[str, list[str]]
     return (key, close) if close or in_a_table else None
 
 
-def _state_dicts(scopes: list[Scope]) -> Iterator[dict[str, Any]]:
+def state_dicts(scopes: list[Scope]) -> Iterator[dict[str, Any]]:
     tensor = tensor_class()
     for value in unique(value for scope in scopes for value in scope.values):
         if is_a(value, dict) and is_a(next(iter(dict.values(value)), None), tensor):
@@ -164,8 +172,9 @@ def _state_dicts(scopes: list[Scope]) -> Iterator[dict[str, Any]]:
 def _compare(stack: Stack, census: Census, file: WeightsFile | None) -> tuple[list[str], list[str]]:
     """Missing and unexpected keys, against the state dict or the file that is most like the model."""
     names = {entry.name for entry in census.entries}
-    held = [table for table in _state_dicts(stack.scopes + stack.generators) if not _is_models_own(table, census)]
-    keys = max([*held, dict.fromkeys(file.header.keys if file else ())], key=lambda it: len(names.intersection(it)))
+    held = [table for table in state_dicts(stack.scopes + stack.generators) if not _is_models_own(table, census)]
+    saved = file.header.layout.tensors if file and file.header.content == "safetensors" else ()  # loaders rename others
+    keys = max([*held, dict.fromkeys(saved)], key=lambda it: len(names.intersection(it)))
     if names.isdisjoint(keys) or not census.complete:
         return [], []
     present = {id(entry.tensor) for entry in census.entries if entry.name in keys}  # a tied tensor is saved once

@@ -24,7 +24,7 @@ from tensortriage.runtime.objects import (
     plain_entries,
 )
 from tensortriage_core.evidence import Model
-from tensortriage_core.formats import UNQUANTIZED, format_of, model_name
+from tensortriage_core.formats import UNQUANTIZED, format_of, model_name, quantization_of
 
 _LIBRARIES = ("transformers.models.", "diffusers.models.", "transformers_modules.")
 _FORMAT_BY_CLASS = {
@@ -77,7 +77,7 @@ def read_model(stack: Stack, subject: Subject | None, file: WeightsFile | None, 
         if _ANY_MODELS_FILE.fullmatch(file.name):
             named = replace(named, name=None)
         content_format = _FORMAT_BY_CONTENT.get(header.content or "")
-        quant = None if header.quant == "F32" else header.quant
+        quant = header.layout.dtype if header.content == "gguf" and header.layout.dtype != "F32" else None
         parts += [named, Model(architecture=header.architecture, format=content_format, quant=quant)]
     model = combined(*parts, declared)
     return None if model == Model() else model
@@ -105,17 +105,9 @@ def _from_config(config: dict[str, Any]) -> Model:
 def _quantization(config: object) -> Model:
     method = entries(config).get("quant_method")
     method = attributes(method).get("_value_", method)  # it may be an enum
-    if type(method) is not str:
-        return Model()
     settings = {name.lstrip("_"): value for name, value in plain_entries(config).items()}
-    if settings.get("load_in_4bit"):
-        detail = settings.get("bnb_4bit_quant_type", "4bit")
-    elif settings.get("load_in_8bit"):
-        detail = "int8"
-    else:
-        detail = f"{settings['bits']}bit" if "bits" in settings else settings.get("fmt", "")
-    model_format, quant = format_of(f"{method} {detail}")
-    return Model(format=model_format or method[:40], quant=quant)
+    model_format, quant = quantization_of(settings | {"quant_method": method})
+    return Model(format=model_format, quant=quant)
 
 
 def _from_census(census: Census) -> Model:

@@ -17,7 +17,7 @@ from tensortriage.runtime.frames import frame_locals
 from tensortriage.runtime.objects import attributes, items
 
 if TYPE_CHECKING:
-    from tensortriage_core.event import Diagnosis
+    from tensortriage_core.event import Diagnosis, Event
 
 MAX_UPSTREAM = 100
 MAX_NODE_NAME = 200
@@ -79,6 +79,15 @@ class ComfyUI(Adapter):
             node_package=node.package,
         )
 
+    def amend(self, event: Event, error: BaseException | None) -> Event:
+        event = super().amend(event, error)
+        if error is None or (node := _running_node(frames_around(error))) is None:
+            return event
+        from tensortriage.integrations.hosts.comfyui_models import with_odd_file
+
+        failed = {"class_type": node.name, "inputs": node.inputs}
+        return with_odd_file(event, failed, lambda it: node.graph.get_node(it) if node.graph.has_node(it) else None)
+
     def is_normal(self, error: BaseException) -> bool:
         if error.__traceback__ and catcher_of(error) == self.plug_in_loader:  # It tries `.ipynb_checkpoints` too.
             return self.plug_in_name({"module_path": ""} | frame_locals(error.__traceback__.tb_frame)).startswith(".")
@@ -96,6 +105,8 @@ class ComfyUI(Adapter):
             self.client.outcomes.note_success("generate")
 
     def _validated(self, verdict: Any, *arguments: Any, **named: Any) -> None:
+        if any(verdict[3:4]):  # It runs the outputs that do not depend on these nodes.
+            self._explain_unlisted(verdict)
         if verdict[0]:
             return
         graph = next(it for it in (*arguments, *named.values()) if type(it) is dict)
@@ -110,6 +121,19 @@ class ComfyUI(Adapter):
             failed = software and software.node_package and self.plug_in_loads.failure_of(software.node_package)
             diagnoses = entry.local_diagnoses[:1] + (failed.entry.local_diagnoses[:1] if failed else ())
             verdict[1]["details"] = _Details("\n\n".join([verdict[1]["details"], *map(_advice, diagnoses)]))
+
+    def _explain_unlisted(self, verdict: Any) -> None:
+        from tensortriage.integrations.hosts.comfyui_models import unlisted_file, with_whereabouts
+        from tensortriage_core.event import UNLISTED_MODEL
+
+        if (unlisted := unlisted_file(verdict[3])) is None:
+            return
+        name, node_class, error = unlisted
+        entry = self.client.capture_refusal(
+            UNLISTED_MODEL, partial(with_whereabouts, name, node_class), node_class + name
+        )
+        if entry and entry.local_diagnoses and not self.client.settings.quiet:
+            error["details"] = _Details(f"{error['details']}\n\n{_advice(entry.local_diagnoses[0])}")
 
     def _add_diagnosis(self, *arguments: Any) -> None:
         """ComfyUI adds its own tips to the same text, which its page shows in the error dialog."""

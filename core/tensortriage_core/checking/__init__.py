@@ -1,0 +1,1 @@
+"""Checks saved models before they are loaded. See docs/models.md."""
