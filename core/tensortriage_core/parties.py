@@ -92,16 +92,15 @@ def import_across(event: Event) -> tuple[Side, Side] | None:
     return (user, inner) if user and inner and is_near and inner.kind == "package" and inner != user else None
 
 
-def holder_by_name(message: str) -> Side | None:
+def holder_by_name(message: str) -> str | None:
     """Whose class or module a failed use names, for an error that comes with no frames."""
     use = failed_use(ExceptionInfo("", _QUOTING.sub("", message)))
     top = (use.holder or "").partition(".")[0] if use else ""
     if use and use.kind in ("module", "name"):
-        return Side(name="ComfyUI", kind="host") if re.match(_KNOWN["only_in_comfyui"], use.holder or "") else None
-    if re.fullmatch(_KNOWN["hosts"]["ComfyUI"]["names"], top):
-        return Side(name="ComfyUI", kind="host")
-    library = _library_of(top)
-    return Side(name=library, kind="package") if library else None
+        is_library = use.kind == "name" and _LIBRARY.fullmatch(top) and top not in _KNOWN["typed_by_hand"]
+        library = top if is_library and not re.search(_NOT_SKEW, message) else None
+        return "ComfyUI" if re.match(_KNOWN["only_in_comfyui"], use.holder or "") else library
+    return "ComfyUI" if re.fullmatch(_KNOWN["hosts"]["ComfyUI"]["names"], top) else _library_of(top)
 
 
 def owner_in_frames(event: Event) -> str | None:

@@ -3,8 +3,13 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from tensortriage_core.fixes.examples import check_examples
+from tensortriage_core.fixes.questions import open_question, questions
 from tensortriage_core.logs import read_log
+from tensortriage_core.render import as_text
 from tests.support.paths import DESKTOP_LOGS
 
 LABELS = [json.loads(line) for line in (DESKTOP_LOGS / "labels.jsonl").read_text(encoding="utf-8").splitlines()]
@@ -23,3 +28,210 @@ def test_a_sample_reads_as_labelled(label):
     assert all(event.facets[name].startswith(start) for name, start in label.get("facets", {}).items())
     if label["families"] or not label.get("other_known"):
         assert family_of(event) in (label["families"] or [None])
+
+
+def traceback(error, *frames):
+    places = (frame.split(":") for frame in frames)
+    lines = (f'  File "D:/AI/{path}", line 7, in {function}\n    step()\n' for path, function in places)
+    return f"Traceback (most recent call last):\n{''.join(lines)}{error}\n"
+
+
+STARTED = "Total VRAM 8192 MB, total RAM 16000 MB\n" + "".join(f"Loaded pack number {n}\n" for n in range(20))
+PAUSED = "\nD:\\ComfyUI_windows_portable>pause\nDrücken Sie eine beliebige Taste . . .\n"
+PACK = "ComfyUI/custom_nodes/Tiles/nodes.py"
+LAUNCHER = ("stable-diffusion-webui/launch.py:main", "stable-diffusion-webui/modules/launch_utils.py:git_clone")
+NO_HOST = "fatal: unable to access 'https://github.com/a/b.git/': Could not resolve host: github.com\n"
+OLLAMA = 'time=2026-01-05T10:00:00.000Z level={} source=sched.go:40 msg="{}"{}\n'
+GDB = (
+    "#0  0x00007f0000000001 in __pthread_kill () from /lib/libc.so.6\n"
+    "#1  0x00007f0000000002 in {} () from /lib/libc.so.6\n"
+    "#2  0x00007f0000000003 in mix_rows(int, float*) () from /opt/ann/libmix.so\n"
+    "#3  0x00007f0000000004 in main (argc=1) at /opt/ann/main.cpp:9\n"
+)
+# The text, the start of the root cause's message, and the diagnosis.
+REPORTS = {
+    "an error inside a sentence": (
+        'My first pull ended in "Error: max retries exceeded: EOF" and my cat is called Tom.',
+        "max retries exceeded: EOF",
+        "network-unreachable",
+    ),
+    "CPython's wording after a label": ("Update went wrong: 'int' object is not callable", "'int' object", None),
+    "any words in a code block": ("It fails:\n```\nready\nthe tile cache is not enough\n```\n", "the tile cache", None),
+    "a launcher that pauses": (STARTED + "got prompt\n" + PAUSED, "The process ended", "native-crash/silent"),
+    "a pause long after a plug-in failed": (
+        traceback("KeyError: 'a'", "ComfyUI/nodes.py:load_custom_node") + STARTED + "got prompt\n" + PAUSED,
+        "The process ended",
+        "native-crash/silent",
+    ),
+    "a crash after a complaint at start-up": (
+        f"{STARTED}[Manager] Failed to fetch the list: {NO_HOST}To see the GUI go to: http://127.0.0.1:8188\nKilled\n",
+        "Killed",
+        "host-oom/killed",
+    ),
+    "a title that shortens the error": (
+        "KeyError: no memory\n\nIt says:\nCUDA error: out of memory\n",
+        "CUDA error",
+        "gpu-oom",
+    ),
+    "a dialog's message above a start-up log": (
+        f"Allocation on device\n{STARTED}ERROR: no theme\nTo see the GUI go to: here\nERROR: no tile\n",
+        "Allocation on device",
+        "gpu-oom",
+    ),
+    "a pause after an error": (STARTED + "got prompt\nERROR: the tile is gone\n" + PAUSED, "the tile is gone", None),
+    "git's error behind a launcher's": (
+        NO_HOST + traceback("RuntimeError: Couldn't clone assets.", *LAUNCHER),
+        "Couldn't clone",
+        "network-unreachable",
+    ),
+    "git's error before another failure": (NO_HOST + traceback("KeyError: 'a'", f"{PACK}:run"), "'a'", None),
+    "pip's build": (
+        "  error: subprocess-exited-with-error\n  × Building wheel for face did not run successfully.\n"
+        "      error: Microsoft Visual C++ 14.0 or greater is required.\n  ERROR: Failed building wheel for face\n",
+        "Microsoft Visual C++",
+        "kernel-build-failed/no-compiler",
+    ),
+    "a compiler's error": (
+        "[3/9] Building a.o\n/src/a.cu(12): error: no such type\nninja: build stopped: subcommand failed.\n",
+        "/src/a.cu(12): error",
+        "kernel-build-failed",
+    ),
+    "Ollama's reason before its echo": (
+        OLLAMA.format("INFO", "starting runner", "")
+        + "ggml_vulkan: Device memory allocation of size 900 failed.\n"
+        + OLLAMA.format("ERROR", "error loading server", ' error="llama runner process has terminated: exit status 2"'),
+        "ggml_vulkan: Device memory",
+        "gpu-oom",
+    ),
+    "a refused workflow": (
+        "got prompt\nFailed to validate prompt for output 9:\n* VAELoader 4:\n"
+        "  - Value not in list: vae_name: 'a.safetensors' not in []\nOutput will be ignored\n",
+        "Value not in list",
+        "missing-weights-file/not-in-list",
+    ),
+    "an extension in a clone of any name": (
+        traceback("ModuleNotFoundError: No module named 'ldm_patched'", "NEO/extensions/poser/scripts/a.py:<module>"),
+        "No module named",
+        "plug-in-conflict",
+    ),
+    "a plug-in that calls Gradio": (
+        traceback(
+            "TypeError: Tabs.__init__() got an unexpected keyword argument 'open'",
+            "webui/extensions/poser/scripts/a.py:ui",
+            "venv/Lib/site-packages/gradio/component_meta.py:wrapper",
+        ),
+        "Tabs.__init__()",
+        "library-version-skew",
+    ),
+    "a package that lacks a part of itself": (
+        traceback("ModuleNotFoundError: No module named 'peft.tuners'", "site-packages/peft/auto.py:<module>"),
+        "No module named",
+        "broken-install/mixed",
+    ),
+    "a slip in a script": (
+        traceback("AttributeError: module 'gradio' has no attribute 'Buton'", "app.py:<module>"),
+        "module 'gradio'",
+        None,
+    ),
+    "a plug-in's own bug": (traceback("IndexError: list index out of range", f"{PACK}:run"), "list index", None),
+}
+
+
+@pytest.mark.parametrize("kind", REPORTS)
+def test_a_kind_of_report(kind):
+    text, message, diagnosis = REPORTS[kind]
+    event = read_log(text)[0]
+    assert event.exceptions[0].message.startswith(message)
+    assert "Tom" not in event.exceptions[0].message
+    assert next((it.id for it in event.diagnoses), None) == diagnosis
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        STARTED + "got prompt\nPrompt executed in 3.00 seconds\nStopped server\n" + PAUSED,
+        "Updating ComfyUI\nDone!\n" + PAUSED,
+        "Couldn't find '/home/a/.ollama/id_ed25519'. Generating new private key.\n" + OLLAMA.format("INFO", "up", ""),
+        "Cannot locate TCMalloc (improves CPU memory usage)\nNo module 'xformers'. Proceeding without it.\n",
+        "It failed and I cannot see why.\n```python\nlog('failed')\nerror = None\n```\n",
+    ],
+)
+def test_a_healthy_log_holds_no_failure(text):
+    assert read_log(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [(GDB.format("abort"), "Aborted"), ("SIGSEGV, Segmentation fault.\n" + GDB.format("??"), "Segmentation fault")],
+)
+def test_a_debuggers_stack_gives_a_crash_its_place(text, fault):
+    (error,) = read_log(text)[0].exceptions
+    assert error.message == fault
+    assert [(it.path, it.function) for it in error.frames] == [("main.cpp", "main"), ("libmix.so", "mix_rows")]
+
+
+@pytest.mark.parametrize(
+    "cards",
+    [
+        "GPU 0: NVIDIA GeForce RTX 3060 GPU 1: NVIDIA GeForce RTX 4090",
+        "GPU: RTX 3060 + RTX 4090",
+        "ggml_vulkan: 0 = Intel(R) UHD Graphics 770 | uma: 1\nggml_vulkan: 1 = NVIDIA GeForce RTX 3060 | uma: 0",
+    ],
+)
+def test_of_two_cards_the_first_that_is_not_integrated_is_named(cards):
+    assert read_log(f"{cards}\nKeyError: 'a'")[0].facets["gpu"] == "RTX 3060"
+
+
+def test_a_format_is_not_taken_from_an_errors_advice():
+    error = "OSError: Unable to load weights. If you loaded a GPTQ model, install optimum. FP8 weights are supported."
+    assert "format" not in read_log(traceback(error, "app.py:load"))[0].facets
+
+
+@pytest.mark.parametrize("twice", [lambda lines: lines * 2, lambda lines: [it for it in lines for _ in range(2)]])
+def test_a_stream_that_is_printed_twice_reads_as_once(twice):
+    text = traceback("KeyError: 'a'", "ComfyUI/execution.py:execute", f"{PACK}:run")
+    (event,) = read_log("".join(twice(text.splitlines(keepends=True))))
+    assert event.exceptions == read_log(text)[0].exceptions
+
+
+def test_a_cut_traceback_takes_its_type_from_the_line_above():
+    text = "loading the model: FileNotFoundError\n" + traceback("", "webui/modules/sd_models.py:load")
+    assert read_log(text)[0].exceptions[0].type == "FileNotFoundError"
+
+
+def test_a_crash_keeps_the_exit_code_that_the_user_saw():
+    assert read_log("Process exited with code 3221225477")[0].native_lines == ("exited with code 3221225477",)
+
+
+def test_both_parties_to_a_failed_import_are_named():
+    text = traceback("ImportError: cannot import name 'fit' from 'comfy.utils'", f"{PACK}:<module>")
+    assert "`Tiles` was written for another version of ComfyUI" in read_log(text)[0].diagnoses[0].summary
+
+
+@pytest.mark.parametrize("question", questions().fixes, ids=lambda question: question.id)
+def test_each_question_is_asked_of_its_example(question):
+    assert question.matches
+    check_examples(question, questions())
+
+
+def test_only_a_failure_with_no_diagnosis_raises_a_question():
+    assert "`Tiles` up to date" in as_text(read_log(REPORTS["a plug-in's own bug"][0])[0], width=1000)
+    assert open_question(read_log(REPORTS["pip's build"][0])[0]) is None
+
+
+PREFIXES = ["", "2026-01-05T10:00:00.123456 - ", "[2026-01-05 10:00:00.123] ", "Jan 05 10:00:00 box app[9]: ", "> "]
+
+
+@settings(max_examples=40, derandomize=True)
+@given(
+    kind=st.sampled_from(
+        ["pip's build", "a compiler's error", "Ollama's reason before its echo", "a refused workflow"]
+    ),
+    prefix=st.sampled_from(PREFIXES),
+    noise=st.integers(0, 20),
+    newline=st.sampled_from(["\n", "\r\n"]),
+)
+def test_a_failure_with_no_traceback_reads_the_same_behind_a_prefix(kind, prefix, noise, newline):
+    text = REPORTS[kind][0]
+    lines = STARTED.splitlines()[:noise] + text.splitlines()
+    assert read_log("".join(prefix + line + newline for line in lines))[0].exceptions == read_log(text)[0].exceptions

@@ -286,6 +286,7 @@ def test_where_a_message_ends(text, message):
         "How do I catch a ValueError here?",
         "try:\n    go()\nexcept KeyError:\n    raise ValueError('TypeError: no')\nclass MyError: pass",
         "I think it is a Segmentation fault\nand it was Killed\nexit code 1",
+        "Error: the page did not load\nERROR: see above",
         "WARNING: could not load the theme\nFailed to find a GPU, falling back to the CPU",
     ],
 )

@@ -173,7 +173,7 @@ DERIVED: dict[str, Derive] = {
     "names_a_library": lambda values: any(map(names_a_library, values["message"])),
     "lacks_own_part": lambda values: (side := lacks_own_part(values.event)) and describe_side(side),
     "import_across": _import_across,
-    "holder": lambda values: None if values["frame"] else getattr(holder_by_name(values["message"][0]), "name", None),
+    "holder": lambda values: None if values["frame"] else holder_by_name(values["message"][0]),
     "install_was_read": lambda values: bool((it := values.event.evidence.environment) and (it.finding or it.use)),
     **{side: _from(describe_side, f"environment.{side}") for side in ("user", "provider", "rival")},
     "use": _from(describe_use, "environment.use"),

@@ -1,6 +1,7 @@
 """Reads the failures that are a line of text and no exception: a tool's error, a shell's, or a dialog's message."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -9,7 +10,7 @@ from tensortriage_core.fixes import builtin_catalogue
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log, numbered_matches
 from tensortriage_core.logs.messages import trim, type_of
-from tensortriage_core.logs.patterns import ASIDES, MARKS, MENTIONS, PHRASES, STATEMENTS, SYMPTOMS
+from tensortriage_core.logs.patterns import ASIDES, MARKS, MENTIONS, PHRASES, STATEMENTS, SYMPTOMS, TROUBLES
 from tensortriage_core.logs.prefixes import without_prefix
 from tensortriage_core.logs.streams import MAX_LINE
 
@@ -20,6 +21,7 @@ _MAX_OPENINGS = 6  # in a line
 
 _OPENING = re.compile(r'(?<=: )|(?<=: ["`“])|(?<= ["`“])')
 _CLOSING = re.compile(r'["`”](?=[\s.,)]|$)')
+_CODE = re.compile(r" = |\w\([\"']|[:{;,]$|^(?:import|from|except|def|if|return) |\.\w+=")
 _REPEATED_MARK = re.compile(r"\A(?:(?:Error|ERROR): ){1,3}")
 
 
@@ -40,12 +42,11 @@ def read_complaints(log: Log) -> Iterator[Failure]:
 
 
 def read_unmarked(log: Log) -> Iterator[Failure]:
-    """The first line that nothing marks as a failure, but that a fix knows."""
+    """The lines that nothing marks as a failure, but that a fix knows."""
     for number, line in _told(_end_lines(log, _MAX_LAST_LINES)):
         if _is_diagnosed(line):
             mentioned = _mentioned(line)
             yield _failure(mentioned if mentioned and _is_diagnosed(mentioned) else line, number, is_known=False)
-            return
 
 
 def read_mentions(log: Log) -> Iterator[Failure]:
@@ -53,8 +54,15 @@ def read_mentions(log: Log) -> Iterator[Failure]:
     lines = list(_end_lines(log, _MAX_LAST_LINES))
     quoted = ((number, _mentioned(line)) for number, line in _told(iter(lines)))
     shown = ((number, it["message"]) for number, line in lines for sign in SYMPTOMS if (it := sign.search(line)))
-    found = (_failure(message, number, is_known=False) for number, message in chain(quoted, shown) if message)
-    return islice(found, _MAX_COMPLAINTS)
+    found = [(number, message) for number, message in chain(quoted, shown) if message] or _last_trouble(log, lines)
+    return (_failure(message, number, is_known=False) for number, message in found[:_MAX_COMPLAINTS])
+
+
+def _last_trouble(log: Log, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """What a report sets apart as output, and so is no sentence of the reporter's, may fail in any words."""
+    fences = [number for number, line in enumerate(log.lines) if line.startswith("```") and line.count("```") == 1]
+    fenced = ((number, line) for number, line in _told(iter(lines)) if bisect_left(fences, number) % 2)
+    return [(number, line) for number, line in fenced if TROUBLES.search(line) and not _CODE.search(line)][-1:]
 
 
 def _mentioned(line: str) -> str | None:

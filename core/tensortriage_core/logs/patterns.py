@@ -45,6 +45,7 @@ PHRASES = _any_of(_DATA["messages"]["phrases"])
 MARKS = [re.compile(pattern) for pattern in _DATA["messages"]["marks"]]
 MENTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["mentions"]]
 SYMPTOMS = [re.compile(pattern) for pattern in _DATA["messages"]["symptoms"]]
+TROUBLES = _any_of(_DATA["messages"]["troubles"])
 ASIDES = _any_of(_DATA["messages"]["asides"])
 CONTINUATIONS = _any_of(_DATA["messages"]["continuations"])
 FIELD_LISTS = _any_of(_DATA["messages"]["field_lists"])
@@ -58,6 +59,7 @@ STATUSES: dict[str, list[str | int]] = _DATA["statuses"]
 
 NATIVE_LINES = _any_of(_DATA["surroundings"]["native_lines"])
 WARNINGS = _any_of(_DATA["surroundings"]["warnings"])
+START_UP = _meanings("start_up")
 COMMANDS = _any_of(_DATA["surroundings"]["commands"])
 TOOL_LINES = _any_of(_DATA["surroundings"]["native_lines"] + _DATA["surroundings"]["tool_lines"])
 

@@ -11,6 +11,7 @@ from tensortriage_core.logs.fragments import join_fragments, read_captions
 from tensortriage_core.logs.log import Log
 from tensortriage_core.logs.patterns import ANNOUNCED, ECHO, HARMLESS, INCIDENTAL, NATIVE_LINES, RELAYED, Clues
 from tensortriage_core.logs.streams import split_streams
+from tensortriage_core.logs.surroundings import start_ups_in
 from tensortriage_core.logs.tracebacks import read_tracebacks
 
 MAX_EVENTS = 10
@@ -35,8 +36,9 @@ class Standing(IntEnum):
     UNMARKED = 8  # a line that only a fix recognises
     MARKED = 9  # a line that its program calls an error
     MENTIONED = 10  # an error inside a sentence, or a telling warning
-    VAGUE = 11  # a marked line that only says that something else failed
-    HARMLESS = 12
+    OUTLIVED = 11  # a known error with no frames, in a start-up that went on to finish
+    VAGUE = 12  # any other such line, or a marked one that only says that something else failed
+    HARMLESS = 13
 
 
 Ranked = list[tuple[Standing, Failure]]
@@ -49,6 +51,7 @@ def find_failures(log: Log) -> list[Failure]:
 
 def rank(log: Log, starts: range) -> Ranked:
     """The failures that start in these lines, the likeliest first."""
+    start_ups = start_ups_in(log)
     distinct: dict[object, tuple[Standing, Failure]] = {}
     for failure in sorted(_every_failure(log), key=lambda failure: failure.start):
         if failure.start not in starts:
@@ -57,12 +60,12 @@ def rank(log: Log, starts: range) -> Ranked:
         key = (root.type, _words(root.message), root.frames, len(failure.exceptions), _NOT_WORDS.sub("", lead))
         if key not in distinct:
             failure.is_relayed = _shows(RELAYED, failure, lead)
-            distinct[key] = (_standing(log, failure, lead), failure)
+            distinct[key] = (_unless_outlived(_standing(log, failure, lead), failure, start_ups), failure)
     found = list(distinct.values())
     is_at_an_end = starts.start == 0 or starts.stop == len(log.lines)
     for last_resort, read in ((Standing.UNMARKED, read_unmarked), (Standing.MENTIONED, read_mentions)):
         if is_at_an_end and all(standing > last_resort for standing, _ in found):
-            found += ((last_resort, failure) for failure in read(log) if failure.start in starts)
+            found += ((_unless_outlived(last_resort, it, start_ups), it) for it in read(log) if it.start in starts)
     told = [failure.end for standing, failure in found if standing < Standing.HARMLESS]
     found += ((Standing.ECHO, failure) for failure in read_silent_end(log, told) if failure.start in starts)
     return _with_title_first(log, sorted(found, key=lambda pair: pair[0])[:_MAX_COMPARED])
@@ -124,6 +127,12 @@ def _standing(log: Log, failure: Failure, lead: str) -> Standing:
     if is_echo:
         return Standing.ECHO
     return Standing.ANNOUNCED if is_announced else Standing.TRACEBACK
+
+
+def _unless_outlived(standing: Standing, failure: Failure, start_ups: list[range]) -> Standing:
+    if failure.has_frames or not any(failure.start in lines for lines in start_ups):
+        return standing
+    return max(standing, Standing.OUTLIVED if standing <= Standing.UNMARKED else Standing.VAGUE)
 
 
 def _standing_of_line(log: Log, failure: Failure, is_echo: bool) -> Standing:

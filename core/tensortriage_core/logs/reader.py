@@ -110,7 +110,7 @@ def log_texts(stream: IO[bytes]) -> Iterator[str]:
 def read_exceptions(text: str) -> tuple[ExceptionInfo, ...]:
     """The primary failure's chain, root cause first and not yet scrubbed; empty if the text holds none."""
     failures = find_failures(Log(text[:MAX_LOG_BYTES]))
-    return tuple(failures[0].exceptions) if failures else ()
+    return next((tuple(it.exceptions) for it in failures if it.is_known or not it.is_untyped), ())
 
 
 def read_native_lines(text: str) -> tuple[str, ...]:

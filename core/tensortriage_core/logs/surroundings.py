@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tensortriage_core.evidence import Progress
+from tensortriage_core.logs.log import Log, numbered_matches
 from tensortriage_core.logs.messages import trim
-from tensortriage_core.logs.patterns import COMMANDS, NATIVE_LINES, TOOL_LINES, WARNINGS
+from tensortriage_core.logs.patterns import COMMANDS, NATIVE_LINES, START_UP, TOOL_LINES, WARNINGS
 
 MAX_SEARCHED_LINES = 2000
 _MAX_WIDTH = 1000
@@ -27,6 +28,17 @@ def warnings_in(lines: Sequence[str]) -> tuple[str, ...]:
     if len(lines) > 2 * MAX_SEARCHED_LINES:
         lines = [*lines[:MAX_SEARCHED_LINES], *lines[-MAX_SEARCHED_LINES:]]
     return _distinct(WARNINGS, lines)
+
+
+def start_ups_in(log: Log) -> list[range]:
+    """The lines of each start-up that finished."""
+    marks = sorted((number, kind) for pattern, kind in START_UP for number, _ in numbered_matches(pattern, log.text))
+    finished, begin = [], None
+    for number, kind in marks:
+        if kind == "ends" and begin is not None:
+            finished.append(range(begin, number))
+        begin = None if kind == "ends" else number if begin is None else begin
+    return finished
 
 
 def _distinct(pattern: re.Pattern[str], lines: Iterable[str]) -> tuple[str, ...]:

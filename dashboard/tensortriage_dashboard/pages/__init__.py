@@ -3,6 +3,7 @@
 from flask import Blueprint
 
 from tensortriage_core.facets import FACETS
+from tensortriage_core.fixes.questions import open_question
 from tensortriage_core.wording import describe_change, describe_unmet, format_bytes
 from tensortriage_dashboard import wording
 from tensortriage_dashboard.charts import pictures, trend
@@ -25,7 +26,7 @@ blueprint.route("/groups/delete", methods=["GET", "POST"])(deleting.delete_group
 blueprint.route("/erase-install", methods=["GET", "POST"])(deleting.erase_install)
 blueprint.url_value_preprocessor(pasting.allow_large_logs)
 
-for _filter in (*wording.FILTERS, format_bytes, describe_change, describe_unmet, as_report):
+for _filter in (*wording.FILTERS, format_bytes, describe_change, describe_unmet, as_report, open_question):
     blueprint.add_app_template_filter(_filter)
 
 blueprint.record_once(
