@@ -45,7 +45,7 @@ def init(
         quiet: True to print no diagnoses.
         model_names: False to keep the names of models and their files out of events.
         replay: False to not run transformers' logits processors again to find the one at fault.
-        libraries: False to leave transformers, diffusers and llama-cpp-python unwrapped.
+        libraries: False to leave transformers, diffusers, peft and llama-cpp-python unwrapped.
         otel: False to make no OpenTelemetry spans or gauges.
         ignore: Errors that are no crashes: classes, class names, or functions that take the error.
         before_send: Takes each event before it is stored, and returns it, a changed copy, or None to drop it.
@@ -86,3 +86,12 @@ def shutdown() -> None:
     """Send what can be sent within two seconds, restore every hook and stop the agent's threads."""
     with guarded("shutdown"):
         registry.stop()
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext tensortriage` calls."""
+    init()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    shutdown()

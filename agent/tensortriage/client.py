@@ -6,7 +6,7 @@ A healthy host needs none of the code that builds an event, so each step imports
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar
 from functools import partial
@@ -130,19 +130,33 @@ class Client:
         outcome = self._once(key, mechanism, partial(self._report_text, key, text, mechanism))
         return None if outcome is UNREPORTED else outcome
 
-    def capture_silent(self, failure: ExceptionInfo, activity: Activity) -> Entry | None:
-        """Report a failure that raised nothing, at the place where the host now stands."""
+    def capture_silent(
+        self,
+        failure: ExceptionInfo,
+        activity: Activity | None = None,
+        values: Mapping[str, object] | None = None,
+        **found: Any,
+    ) -> Entry | None:
+        """Report a failure that raised nothing. If it has no frames, they are those where the host now stands.
+
+        `found` are fields of the evidence, and `values` what a fix may quote on this machine alone.
+        """
         from dataclasses import replace
 
         from tensortriage.evidence.exceptions import frames_of
 
-        exceptions = (replace(failure, frames=frames_of((it, it.f_lineno) for it in running_frames())[::-1]),)
+        frames = failure.frames or frames_of((it, it.f_lineno) for it in running_frames())[::-1]
+        exceptions = (replace(failure, frames=frames),)
         key = key_of_exceptions(exceptions)
-        entry: Entry | None = self._once(
-            key,
-            "silent",
-            lambda: self._report(key, self._read(exceptions, "silent", None, activity), activity=activity),
-        )
+
+        def report() -> Entry | None:
+            raw = self._read(exceptions, "silent", None, activity)
+            return self._report(
+                key, replace(raw, evidence=replace(raw.evidence, **found)), activity=activity, values=values
+            )
+
+        entry: Entry | None = self._once(key, "silent", report)
+        self.console.show_due(waited=True)
         return entry
 
     def capture_refusal(
@@ -300,10 +314,11 @@ class Client:
         chain: Sequence[BaseException] = (),
         death: Finding | None = None,
         activity: Activity | None = None,
+        values: Mapping[str, object] | None = None,
     ) -> Entry | None:
         """`death` is given where the process that failed is not this one."""
         settings, python = (death.settings, death.python) if death else (self.settings, own_python())
-        local, entry = self._judge(raw, chain, settings, python)
+        local, entry = self._judge(raw, chain, settings, python, values)
         if entry is None:
             return None
         if raw.mechanism != "death":
@@ -318,7 +333,12 @@ class Client:
         return entry
 
     def _judge(
-        self, raw: Event, chain: Sequence[BaseException], settings: Settings, python: Python | None
+        self,
+        raw: Event,
+        chain: Sequence[BaseException],
+        settings: Settings,
+        python: Python | None,
+        values: Mapping[str, object] | None = None,
     ) -> tuple[Event, Entry | None]:
         """The event as the user may see it, and as it may leave. The second is None if the host's filter drops it."""
         from tensortriage.evidence.environment.install import install_of
@@ -331,7 +351,7 @@ class Client:
         if faults and not settings.quiet:
             self.console.say("\n".join(f"tensortriage: Some fixes are left out. {fault}" for fault in faults))
         install = install_of(python)
-        raw, facts, private = examined(labelled(raw, settings), errors, python, install, settings)
+        raw, facts, private = examined(labelled(raw, settings), errors, python, install, settings, values or {})
         facts, remedy = with_remedy(raw, errors, install, facts)
         local = analyze(raw, catalogue, local=facts)
         public = public_event(raw, local, errors, catalogue, settings, facts, private)

@@ -115,7 +115,7 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
     consent = False if unfiltered else switch("TENSORTRIAGE_CONSENT")
     do_not_track = _is_users_do_not_track()
     disabled = [*options.get("disable", ()), *_names(os.environ.get("TENSORTRIAGE_DISABLE_INTEGRATIONS", "").lower())]
-    disabled += [] if chosen("libraries", True) else ["transformers", "diffusers", "llama-cpp"]
+    disabled += [] if chosen("libraries", True) else ["transformers", "diffusers", "peft", "llama-cpp"]
     disabled += [] if chosen("otel", True) else ["opentelemetry"]
     app = _text(options.get("app")) or _text(os.environ.get("TENSORTRIAGE_APP"))
     release = _text(options.get("release")) or _text(os.environ.get("TENSORTRIAGE_RELEASE"))

@@ -293,6 +293,48 @@ class Death:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ThreadStack:
+    frames: Annotated[tuple[str, ...], Limit(12)] = ()  # "filelock/_api.py:344 in acquire"; innermost last
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hang:
+    """A load or generation that stood still. The event's frames are those of its own thread."""
+
+    waited_s: int
+    waits_on: str | None = None  # one of the kinds in data/waits.toml
+    is_busy: bool | None = None  # The process kept a core busy meanwhile.
+    threads: Annotated[tuple[ThreadStack, ...], Limit(12)] = ()  # the others
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Training:
+    """The step from which the loss was NaN or infinite."""
+
+    step: int  # the optimizer's, from 1
+    last_loss: float | None = None  # the last finite one
+    learning_rate: float | None = None  # as it was configured
+    dtype: str | None = None  # of the weights that are trained
+    mixed_precision: str | None = None  # "float16" or "bfloat16"
+    has_labels: bool | None = None  # False if the loss had to ignore every label of the batch
+    finite_inputs: bool | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AdapterFit:
+    """How much of a LoRA reached the model. The counts are of layers."""
+
+    loader: Literal["comfyui", "diffusers", "peft"]
+    layers: int | None = None
+    applied: int
+    misfits: int | None = None  # The model has a layer of that name, in another size.
+    is_for_text_encoder: bool | None = None  # It has no other layers.
+    prefix: str | None = None  # one of diffusers' names for a pipeline's parts, with which its keys begin
+    family: str | None = None  # the one that it was made for
+    model_family: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Unmet:
     """A declared requirement that the install does not meet."""
 
@@ -391,5 +433,8 @@ class Evidence:
     sampling: Sampling | None = None
     progress: Progress | None = None
     death: Death | None = None
+    hang: Hang | None = None
+    training: Training | None = None
+    adapter: AdapterFit | None = None
     warnings: Annotated[tuple[str, ...], Limit(8)] = ()  # known library warnings that a log shows before the failure
     failed_probes: tuple[str, ...] = ()

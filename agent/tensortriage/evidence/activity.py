@@ -76,6 +76,11 @@ class Activity:
         """The declared or adopted model, while the host still has it."""
         return self._modules[0]() if self._modules else None
 
+    @property
+    def steps(self) -> int:
+        """How many the watched models have made."""
+        return self._watcher.steps if self._watcher else 0
+
     def sampling(self) -> Sampling:
         return replace(self._watcher.read() if self._watcher else Sampling(), settings=self.settings)
 

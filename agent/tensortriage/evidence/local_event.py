@@ -1,7 +1,7 @@
 """What this machine adds to an event: the host's name, the install's id, the fixes in use and the local facts."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -30,13 +30,20 @@ def labelled(event: Event, settings: Settings) -> Event:
 
 
 def examined(
-    event: Event, errors: Sequence[BaseException], python: Python | None, install: Install, settings: Settings
+    event: Event,
+    errors: Sequence[BaseException],
+    python: Python | None,
+    install: Install,
+    settings: Settings,
+    known: Mapping[str, object],
 ) -> tuple[Event, LocalFacts, set[str]]:
     """The event with its `environment`, the local facts, and the names that may not leave the machine.
 
-    `python` is that of the process that failed, which is unknown if it died and left no record.
+    `python` is that of the process that failed, which is unknown if it died and left no record. `known` are local
+    facts that whoever saw the failure has read already.
     """
     event, values = look_at(event, errors, install)
+    values |= known
     if may_follow_a_change(event):
         with guarded("changes"):
             from tensortriage.evidence.environment.changes import with_changes

@@ -43,11 +43,19 @@ def forget_bars() -> None:
 
 def current_progress() -> Progress | None:
     """The open bar that started last."""
+    return _latest(_open_bars())
+
+
+def bar_positions() -> set[tuple[float, float]]:
+    """When each open bar started, and how far it is."""
+    return {(bar.start_s, bar.done) for bar in _open_bars() if type(bar.done) in (int, float)}
+
+
+def _open_bars() -> list[_Bar]:
     try:
-        bars = list(getattr(attributes(loaded("tqdm.std")).get("tqdm"), "_instances", ()))
+        return [_figures(bar) for bar in list(getattr(attributes(loaded("tqdm.std")).get("tqdm"), "_instances", ()))]
     except RuntimeError:  # another thread opened a bar meanwhile
-        return None
-    return _latest([_figures(bar) for bar in bars])
+        return []
 
 
 def read_progress(stack: Stack) -> Progress | None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from _weakref import ref
 from collections.abc import Callable
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, Literal
 
 from tensortriage import agent
@@ -26,7 +27,7 @@ PhaseName = Literal["load", "generate"]
 
 without_agent = False  # whether blocks keep their facts although no agent runs, for a host's own Sentry
 
-_declared: set[PhaseBlock] = set()  # the open blocks that the host asked for, in any thread
+open_blocks: set[PhaseBlock] = set()  # in any thread
 
 
 def loading(model: object = None, loader: str | None = None) -> Phase:
@@ -97,6 +98,7 @@ class PhaseBlock(Block, CallScope):
         super().__init__(phase.name)
         self.phase = phase
         self.span = CallScope()
+        self.frame_id = 0  # of the frame that is on a thread's stack whenever the block's work runs
         self._counts = True
         self._reported_before = 0
 
@@ -120,10 +122,11 @@ class PhaseBlock(Block, CallScope):
             self.activity = Activity(self.phase.name, *map(self._inherited, ("model", "loader", "settings")))
             disabled = (running.settings if running else settings_from({})).disabled
             self.activity.start(running.client.timeline if running else None, watch_steps="torch" not in disabled)
-            if self.phase.library is None:
-                _declared.add(self)
-            else:  # A host that streams runs `generate` on a thread of its own, and has counted it already.
-                self._counts = all(block.phase.name != self.phase.name for block in list(_declared))
+            # A host that streams runs `generate` on a thread of its own, and has counted it already.
+            declared = [block.name for block in list(open_blocks) if block.phase.library is None]
+            self._counts = self.phase.library is None or self.name not in declared
+            self.frame_id = id(_holder(sys._getframe(2)))
+            open_blocks.add(self)
             if running:
                 self._reported_before = running.client.reported
                 running.record.began(self.activity)
@@ -134,7 +137,7 @@ class PhaseBlock(Block, CallScope):
         self.is_open = False
         if self.activity is None:
             return
-        _declared.discard(self)
+        open_blocks.discard(self)
         if self.phase.library and isinstance(error, GeneratorExit):  # Its reader stops it when it has enough.
             error = None
         with guarded("phase"):
@@ -154,7 +157,6 @@ class PhaseBlock(Block, CallScope):
             self.fail()
             if entry := client.capture_silent(failure, activity):
                 self.event = entry.event
-            client.console.show_due(waited=True)
         if error is None and not self.failed and not self.is_nested:
             client.outcomes.note_success(self.phase.name)
         if error is None and not self.failed and (recoveries := client.recoveries):
@@ -174,6 +176,17 @@ class PhaseBlock(Block, CallScope):
         """What this block was told, or else what the nearest block around it was."""
         value = getattr(self.phase, fact)
         return self.outer._inherited(fact) if value is None and isinstance(self.outer, PhaseBlock) else value
+
+
+def _holder(frame: FrameType) -> FrameType:
+    """The frame whose `with` holds a block open, also through an `ExitStack` or a `contextmanager`."""
+    while (caller := frame.f_back) and "contextlib" in (frame.f_globals.get("__name__"), _entering(caller)):
+        frame = caller
+    return frame
+
+
+def _entering(frame: FrameType) -> object:
+    return frame.f_globals.get("__name__") if frame.f_code.co_name in ("__enter__", "__aenter__") else None
 
 
 def _weakly(model: object) -> Callable[[], object]:

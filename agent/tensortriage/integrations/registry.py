@@ -29,6 +29,8 @@ INTEGRATIONS = {
     },
     "deaths": {"os": "stdlib.exits.watch_exits"},
     "snapshots": {"sys": "stdlib.successes.watch_successes"},
+    "hangs": {"tensortriage.evidence.activity": "stdlib.hangs.watch_hangs"},  # which the first block imports
+    "ipython": {"IPython.core.interactiveshell": "libraries.ipython.watch_cells"},
     "loguru": {"loguru._handler": "stdlib.logged.watch_loguru"},
     "rich": {"rich.console": "stdlib.printed.watch_rich"},
     "tqdm": {"tqdm.std": "libraries.tqdm.watch_bars"},
@@ -38,6 +40,8 @@ INTEGRATIONS = {
         "transformers.models.auto.modeling_auto": "libraries.transformers.watch_loaders",
         "transformers.generation.utils": "libraries.transformers.watch_generation",
         "transformers.pipelines": "libraries.transformers.watch_pipelines",
+        "transformers.trainer": "libraries.trainer.watch_losses",
+        "transformers.integrations.peft": "libraries.adapters.watch_transformers",
     },
     "diffusers": {
         "diffusers.models.modeling_utils": "libraries.diffusers.watch_loaders",
@@ -46,7 +50,10 @@ INTEGRATIONS = {
         "diffusers.loaders.single_file_model": "libraries.diffusers.watch_loaders",
         "diffusers.pipelines.auto_pipeline": "libraries.diffusers.watch_loaders",
         "diffusers.pipelines.pipeline_utils": "libraries.diffusers.watch_pipelines",
+        "diffusers.loaders.peft": "libraries.adapters.watch_diffusers",
+        "diffusers.loaders.lora_pipeline": "libraries.adapters.watch_diffusers",
     },
+    "peft": {"peft": "libraries.adapters.watch_peft"},
     "llama-cpp": {
         "llama_cpp.llama": "libraries.llama_cpp.watch_llama",
         "llama_cpp._logger": "libraries.llama_cpp.watch_log",

@@ -23,7 +23,7 @@ from tensortriage_core.event import (
     MISSING_NODE,
     NATIVE_CRASH,
     PROCESS_KILLED,
-    SILENT_NAN,
+    SILENT_TYPES,
     UNLISTED_MODEL,
     Event,
     ExceptionInfo,
@@ -41,7 +41,7 @@ WORK_S = 2.0  # for one event. Wording that has not been found by then stays hid
 
 _QUOTED_FRAMES = re.compile(r'(?m)^ +File ".*", line \d+.*\n(?: {4,}.*\n)*')
 _ABOUT_NAMES = re.compile(r"(?:Attribute|Type|Name|UnboundLocal|Import|Key|FrozenInstance|NotFound)Error$")
-_OWN_TYPES = (NATIVE_CRASH, PROCESS_KILLED, SILENT_NAN)
+_OWN_TYPES = (NATIVE_CRASH, PROCESS_KILLED, *SILENT_TYPES)
 _PATHS = knowledge("wording")["without_source"]
 
 
@@ -82,6 +82,8 @@ class AllowList:
         message = _QUOTED_FRAMES.sub("", origin.message[:MAX_SCRUBBED])
         quoted = [it for it in self._origins if it is origin or _quotes(message, it.message)]
         frames = tuple(map(partial(_frame, origin), exception.frames, origin.places))
+        if self._event.mechanism == "silent":  # Its message is one of the agent's fixed sentences.
+            return replace(exception, frames=frames)
         return ExceptionInfo(kind, self._public(message, quoted, exception.type == NATIVE_CRASH), frames, module)
 
     def _public(self, message: str, origins: Sequence[Origin], is_native: bool) -> str:

@@ -95,5 +95,11 @@ def _process_facts(event: Event) -> Iterator[Fact]:
     if progress := evidence.progress:
         done = f"{progress.done} of {progress.total}" if progress.total else str(progress.done)
         yield "Progress", f"{progress.label or ''} {done}".strip()
+    if hang := evidence.hang:
+        yield "Seconds without progress", hang.waited_s
+        yield "Waiting on", hang.waits_on
+        yield from (("Other thread", " > ".join(thread.frames)) for thread in hang.threads)
+    yield "Training", dump(evidence.training)
+    yield "Adapter", dump(evidence.adapter)
     yield "End of the process", dump(evidence.death)
     yield from (("Warning", warning) for warning in evidence.warnings)

@@ -12,7 +12,7 @@ from tensortriage_core.event import (
     MESSAGE,
     NATIVE_CRASH,
     PROCESS_KILLED,
-    SILENT_NAN,
+    SILENT_TYPES,
     Event,
     ExceptionInfo,
     Frame,
@@ -100,7 +100,7 @@ def title_for(event: Event) -> str:
     gist = gist_of(exception, event.native_lines)
     message = gist.text if gist.is_title else crash_reason(exception, event.native_lines) or exception.message
     sentence = first_sentence(message)
-    if exception.type in (MESSAGE, NATIVE_CRASH, PROCESS_KILLED, SILENT_NAN):
+    if exception.type in (MESSAGE, NATIVE_CRASH, PROCESS_KILLED, *SILENT_TYPES):
         title = sentence or exception.type
     else:
         title = f"{exception.type}: {sentence}" if sentence else exception.type
@@ -129,7 +129,7 @@ def _places(event: Event, exception: ExceptionInfo, gist: Gist, frame: Frame | N
     if gist.scope == "message":
         return [""], "This message has one source, so the stack is not part of the key."
     if frame is None:
-        if exception.type in (NATIVE_CRASH, PROCESS_KILLED, SILENT_NAN):
+        if exception.type in (NATIVE_CRASH, PROCESS_KILLED, *SILENT_TYPES):
             return [event.evidence.phase or ""], "There is no stack, so the key holds the declared phase."
         return [""], "There is no stack, so the key is the message alone."
     owner = package_of(frame) or _file_name(frame)

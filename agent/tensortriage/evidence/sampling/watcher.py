@@ -42,6 +42,10 @@ class StepWatcher:
         for module in unique(step_modules(models) + decoders):
             listen(module, self._note)
 
+    @property
+    def steps(self) -> int:
+        return self._count
+
     def stop(self) -> None:
         stop_listening(self._note)
         with self._lock, overrides_off():

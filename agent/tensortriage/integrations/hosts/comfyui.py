@@ -55,6 +55,10 @@ class ComfyUI(Adapter):
         def watch_warnings(logging: ModuleType) -> None:
             self.patches.observe(logging.Logger, "filter", self._logging)
 
+        def watch_loras(sd: ModuleType) -> None:
+            self.patches.observe_result(sd, "load_lora_for_models", self._lora_loaded)
+
+        self.hook("LoRAs", "comfy.sd", watch_loras)
         self.hook("nodes", "execution", mark_nodes)
         self.hook("error dialog", "execution", extend_dialog)
         self.hook("workflows", "execution", watch_workflows)
@@ -99,6 +103,12 @@ class ComfyUI(Adapter):
         is_loaders = error is not None and catcher_of(error) == self.plug_in_loader
         if error is not None and is_loaders and any(words in str(record.msg) for words in _GIVES_UP):
             self.client.capture(error, "logged")
+
+    def _lora_loaded(self, patched: Any, model: object, clip: object, lora: Any, *arguments: Any, **named: Any) -> None:
+        from tensortriage.evidence.silent.adapters import report_if_unapplied
+        from tensortriage.evidence.silent.comfy_lora import fit_of_lora
+
+        report_if_unapplied(self.client.capture_silent, fit_of_lora(lora, (model, clip), patched))
 
     def _executed(self, _: None, executor: object, *arguments: Any, **named: Any) -> None:
         if attributes(executor).get("success") is True:

@@ -1,0 +1,97 @@
+"""LoRAs that change nothing and losses that are NaN, in the real libraries. Their healthy twins give no event."""
+
+from types import SimpleNamespace
+
+import pytest
+
+pytestmark = pytest.mark.torch
+
+LABELS = [5, 6, 7]
+
+
+@pytest.fixture
+def parts(init, tmp_path, monkeypatch):
+    from tests.support import script_parts
+
+    monkeypatch.chdir(tmp_path)
+    script_parts.torch.manual_seed(0)
+    init()
+    return script_parts
+
+
+def causes(hosts):
+    return [event["diagnoses"][0]["id"] for event in hosts.events()]
+
+
+def with_peft(it, model):
+    return it.peft.PeftModel.from_pretrained(model, it.saved(it.lora(), "adapter"))
+
+
+def empty_adapter(it):
+    it.lora().save_pretrained("adapter", state_dict={})
+    it.peft.PeftModel.from_pretrained(it.llama(), "adapter")
+
+
+def in_pipeline(it, prefix):
+    it.stable_diffusion().load_lora_weights(it.unet_lora(prefix))
+
+
+ADAPTERS = {
+    "peft": (lambda it: with_peft(it, it.llama()), None),
+    "peft, other class": (lambda it: with_peft(it, it.llama("Model")), "other-names"),
+    "peft, empty": (empty_adapter, "no-lora"),
+    "transformers": (lambda it: it.llama().load_adapter(it.saved(it.lora(), "adapter")), None),
+    "transformers, wrapped twice": (
+        lambda it: it.llama().load_adapter(it.saved(it.lora(it.lora()), "a")),
+        "other-names",
+    ),
+    "pipeline": (lambda it: in_pipeline(it, "unet"), None),
+    "pipeline, other part": (lambda it: in_pipeline(it, "transformer"), "other-part"),
+    "pipeline, saved by peft": (lambda it: in_pipeline(it, "base_model.model"), "no-prefix"),
+    "model": (lambda it: it.unet().load_lora_adapter(it.unet_lora(), prefix="unet"), None),
+    "model, default prefix": (lambda it: it.unet().load_lora_adapter(it.unet_lora()), "other-part"),
+}
+
+
+@pytest.mark.parametrize(("load", "cause"), ADAPTERS.values(), ids=ADAPTERS)
+def test_an_adapter_is_an_event_only_if_it_changed_nothing(parts, hosts, capsys, load, cause):
+    load(parts)
+    assert causes(hosts) == ([f"adapter-not-applied/{cause}"] if cause else [])
+    assert ("tensortriage: No error was raised" in capsys.readouterr().err) == bool(cause)
+
+
+def regress(it, label):
+    it.trainer(it.bert("ForSequenceClassification", num_labels=1), it.rows(labels=label)).train()
+
+
+LOSSES = {
+    "healthy": (lambda it: it.trainer(it.llama(), it.rows(labels=LABELS)).train(), None),
+    "no-labels": (lambda it: it.trainer(it.llama(), it.rows(labels=[-100] * 3)).train(), 1),
+    "bad-data": (lambda it: regress(it, float("nan")), 1),
+    "float16-weights": (
+        lambda it: it.trainer(it.llama().half(), it.rows(labels=LABELS), {"optim": "adamw_torch"}).train(),
+        2,
+    ),
+    "learning-rate": (lambda it: it.trainer(it.gpt2(), it.rows(labels=LABELS), {"learning_rate": 1e30}).train(), 2),
+}
+
+
+@pytest.mark.parametrize("cause", LOSSES)
+def test_the_first_bad_loss_of_a_run_is_one_event(parts, hosts, cause):
+    train, step = LOSSES[cause]
+    train(parts)
+    assert causes(hosts) == ([f"nan-loss/{cause}"] if step else [])
+    assert [event["evidence"]["training"]["step"] for event in hosts.events()] == ([step] if step else [])
+
+
+@pytest.mark.parametrize(("losses", "step"), [("1n1nn1", None), ("11n", None), ("1n1" + "n" * 9, 4), ("nn", 1)])
+def test_a_step_that_a_scaler_skips_is_normal(parts, losses, step):
+    from tensortriage.evidence.silent.losses import LossLog
+
+    log, state = LossLog(), SimpleNamespace()
+    scaled = SimpleNamespace(scaler=parts.torch.amp.GradScaler("cpu"))
+    trainer = SimpleNamespace(state=state, accelerator=scaled, args=None, optimizer=None, model=parts.llama())
+    for state.global_step, loss in enumerate(losses):
+        log.add(trainer, parts.torch.tensor(1.0 if loss == "1" else float("nan")), {})
+    failure = log.failure(trainer, has_ended=True)
+    assert (failure and failure.step) == step
