@@ -335,6 +335,21 @@ class AdapterFit:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Mistake:
+    """What a script got wrong in its use of a model library. The names are the library's, never the script's own."""
+
+    kind: str  # a cause in fixes/catalogue/script-mistake.toml
+    found: str | None = None  # which form of that kind it is
+    holder: str | None = None  # the class or function that was used
+    name: str | None = None  # its parameter, attribute or layer
+    given: int | None = None
+    limit: int | None = None
+    shape: str | None = None  # "[2, 6]"
+    wanted: str | None = None  # a name, a type or a shape
+    options: Annotated[tuple[str, ...], Limit(12)] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Unmet:
     """A declared requirement that the install does not meet."""
 
@@ -436,5 +451,6 @@ class Evidence:
     hang: Hang | None = None
     training: Training | None = None
     adapter: AdapterFit | None = None
+    mistake: Mistake | None = None
     warnings: Annotated[tuple[str, ...], Limit(8)] = ()  # known library warnings that a log shows before the failure
     failed_probes: tuple[str, ...] = ()

@@ -30,7 +30,8 @@ def test_a_wait_for_a_lock_file_is_one_event_and_the_host_goes_on(hosts):
         """
         import filelock
         held = filelock.FileLock("zebra.lock", thread_local=False)
-        held.acquire()
+        holder = threading.Thread(target=held.acquire)
+        holder.start(), holder.join()
         when_reported(held.release)
         with tensortriage.loading(), filelock.FileLock("zebra.lock"):
             print("loaded")

@@ -1,10 +1,12 @@
 """Tiny models, tokenizers, pipelines and trainers of the real libraries, as a script would have them."""
 
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 import diffusers
 import peft
+import PIL.Image
 import tokenizers
 import torch
 import transformers
@@ -114,3 +116,16 @@ def unet_lora(prefix="unet", layer="mid_block.attentions.0.transformer_blocks.0.
         f"{prefix}.{layer}.lora_A.weight": torch.ones(2, width),
         f"{prefix}.{layer}.lora_B.weight": torch.ones(8, 2),
     }
+
+
+def picture():
+    return PIL.Image.new("RGB", (16, 16))
+
+
+@contextmanager
+def one_rank():
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    try:
+        yield
+    finally:
+        torch.distributed.destroy_process_group()

@@ -1,6 +1,7 @@
 """What this machine adds to an event: the host's name, the install's id, the fixes in use and the local facts."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -44,6 +45,12 @@ def examined(
     """
     event, values = look_at(event, errors, install)
     values |= known
+    if errors and any(name in sys.modules for name in ("torch", "transformers", "diffusers")):
+        with guarded("mistake"):
+            from tensortriage.evidence.mistakes.reading import with_mistake
+
+            event, of_mistake = with_mistake(event, errors, install)
+            values |= of_mistake
     if may_follow_a_change(event):
         with guarded("changes"):
             from tensortriage.evidence.environment.changes import with_changes

@@ -135,7 +135,7 @@ class PhaseBlock(Block, CallScope):
 
     def close(self, error: BaseException | None) -> None:
         self.is_open = False
-        if self.activity is None:
+        if self.activity is None or sys.is_finalizing():  # A paused generator is closed last of all.
             return
         open_blocks.discard(self)
         if self.phase.library and isinstance(error, GeneratorExit):  # Its reader stops it when it has enough.

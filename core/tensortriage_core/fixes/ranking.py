@@ -59,7 +59,8 @@ class Catalogue:
                 match = next(filter(None, (rule.match(values) for rule in family.rules())), None)
                 if match and not (best and match.rule.fix.id == LAST_RESORT):
                     best.setdefault(match.position, match)
-                    if len(best) == len(values.event.exceptions):
+                    # A mistake that the frames show is the cause of the whole chain.
+                    if len(best) == len(values.event.exceptions) or match.rule.fix.id.startswith("script-mistake"):
                         break
         return (best[position] for position in sorted(best))
 
@@ -69,4 +70,5 @@ def _cue_text(values: Values) -> str:
     found += f" wanted={bool(values['checkpoint.wanted_role'])} prefix={bool(values['checkpoint.prefix'])}"
     found += f" finding={values['environment.finding']} changed={bool(values['environment.changes'])}"
     found += f" across={bool(values['import_across'])}"
+    found += f" mistake={kind}" if (kind := values["mistake.kind"]) else ""
     return "\n".join((*values["type"], *values["output"], *(values["innermost"] or ()), found)).lower()

@@ -100,6 +100,7 @@ def _process_facts(event: Event) -> Iterator[Fact]:
         yield "Waiting on", hang.waits_on
         yield from (("Other thread", " > ".join(thread.frames)) for thread in hang.threads)
     yield "Training", dump(evidence.training)
+    yield "Mistake", dump(evidence.mistake)
     yield "Adapter", dump(evidence.adapter)
     yield "End of the process", dump(evidence.death)
     yield from (("Warning", warning) for warning in evidence.warnings)

@@ -32,6 +32,14 @@ def empty_adapter(it):
     it.peft.PeftModel.from_pretrained(it.llama(), "adapter")
 
 
+def compiled_adapter(it):
+    from safetensors.torch import load_file, save_file
+
+    file = it.saved(it.lora(), "adapter") + "/adapter_model.safetensors"
+    save_file({key.replace("layers", "_orig_mod.layers"): it.clone() for key, it in load_file(file).items()}, file)
+    it.llama().load_adapter("adapter")
+
+
 def in_pipeline(it, prefix):
     it.stable_diffusion().load_lora_weights(it.unet_lora(prefix))
 
@@ -41,10 +49,7 @@ ADAPTERS = {
     "peft, other class": (lambda it: with_peft(it, it.llama("Model")), "other-names"),
     "peft, empty": (empty_adapter, "no-lora"),
     "transformers": (lambda it: it.llama().load_adapter(it.saved(it.lora(), "adapter")), None),
-    "transformers, wrapped twice": (
-        lambda it: it.llama().load_adapter(it.saved(it.lora(it.lora()), "a")),
-        "other-names",
-    ),
+    "transformers, compiled": (compiled_adapter, "other-names"),
     "pipeline": (lambda it: in_pipeline(it, "unet"), None),
     "pipeline, other part": (lambda it: in_pipeline(it, "transformer"), "other-part"),
     "pipeline, saved by peft": (lambda it: in_pipeline(it, "base_model.model"), "no-prefix"),

@@ -21,7 +21,7 @@ _namespace = type.__dict__["__dict__"].__get__
 def function_named(scene: Scene, qualified_name: str) -> FunctionType | None:
     """The one that the failing line can reach, or else the only one of that name in the process."""
     for values in (_reached(scene), _in_modules(qualified_name)):
-        functions = (it for value in values for it in _unwrapped(value))
+        functions = (it for value in values for it in unwrapped(value))
         found = list(unique(it for it in functions if it.__qualname__ == qualified_name and not _is_wrapper(it)))
         if found:
             return found[0] if len({it.__code__.co_filename for it in found}) == 1 else None
@@ -91,7 +91,7 @@ def _in_modules(qualified_name: str) -> Iterator[Any]:
             yield value
 
 
-def _unwrapped(value: Any) -> Iterator[FunctionType]:
+def unwrapped(value: Any) -> Iterator[FunctionType]:
     for _ in range(MAX_WRAPPERS):
         if type(value) in (MethodType, classmethod, staticmethod):
             value = value.__func__

@@ -1,4 +1,4 @@
-"""How much of a LoRA reached ComfyUI's models. It only logs the keys that it cannot place, and those that do not fit."""
+"""How much of a LoRA reached ComfyUI's models. It only logs the keys that it cannot place or fit."""
 
 import math
 from typing import Any

@@ -27,7 +27,8 @@ class LossLog:
             return  # Reading a lazy tensor would run its graph.
         torch, inputs = torch_library(), entries(attributes(batch).get("data", batch))
         with overrides_off():
-            loss, labels = loss.detach().reshape(()).float(), inputs.get("labels")
+            labels: Any = inputs.get("labels")
+            loss = loss.detach().reshape(()).float()
             has_labels = torch.ones_like(loss)
             if is_a(labels, tensor_class()) and labels.device == loss.device:
                 has_labels = (labels != IGNORED_LABEL).any().float()

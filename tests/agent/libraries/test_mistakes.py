@@ -1,0 +1,100 @@
+"""Mistakes in scripts, made for real. benchmarks/script_mistakes has many more."""
+
+import json
+import secrets
+
+import pytest
+
+import tensortriage
+from tensortriage_core.fixes import builtin_catalogue
+from tensortriage_core.knowledge import knowledge
+
+pytestmark = pytest.mark.torch
+
+DDP = """with one_rank():
+    model = torch.nn.parallel.DistributedDataParallel(bert())
+    for _ in range(2): model(ids()).last_hidden_state.sum().backward()"""
+
+TOLD = [
+    ("bert()(ids(40))", "position-table", "40 tokens; this model takes 32"),
+    ("roberta()(ids(33))", "position-table", "33 tokens; this model takes 32"),
+    ("gpt2().generate(ids(30), max_new_tokens=9)", "position-table", "lower `max_new_tokens`"),
+    ("llama()(ids(value=70))", "token-out-of-range", "has 64 tokens. The id is 70."),
+    ("bert('ForSequenceClassification')(ids(), labels=torch.tensor([4]))", "label-range", "2 outputs. The label is 4"),
+    ("saved(llama(), 'runs/tuned'); transformers.AutoModel.from_pretrained('./runs/tund')", "folder", "`runs/tuned`"),
+    ("transformers.AutoTokenizer.from_pretrained(saved(llama(), 'm'))", "wrong-folder", "save it there too"),
+    ("transformers.TrainingArguments('out', evaluation_strategy='no')", "renamed-keyword", "`eval_strategy=`"),
+    ("llama().generate(ids(), temprature=1.0)", "keyword", "Spell it `temperature`"),
+    ("lora(gpt2())", "lora-targets", '"c_attn"'),
+    ("tokenizer()(['w1', 'w1 w2 w3'], return_tensors='pt')", "ragged", "from 1 to 3"),
+    ("tokenizer(pad_token=None)(['w1'], padding=True)", "no-pad-token", "tokenizer.eos_token"),
+    ("m = lora().requires_grad_(False); m(ids(), labels=ids()).loss.backward()", "no-gradient", "0 require"),
+    (DDP, "unused-parameters", "`pooler.dense.weight` and `pooler.dense.bias`"),
+    ("vit()(picture())", "argument-type", "`pixel_values` takes `Tensor`"),
+    ("bert()(ids()[0])", "dimensions", "the shape [4]"),
+    ("bert()(ids()).logits", "no-head", "in place of `AutoModel`"),
+    ("draw(height=20, width=16)", "refused-argument", "about `height` and `width`"),
+]
+
+
+@pytest.fixture
+def fail(init, tmp_path, monkeypatch, capsys):
+    """Runs a script that must fail, and gives its event and what the console said."""
+    from tests.support import script_parts
+
+    monkeypatch.chdir(tmp_path)
+    init(model_names=False)
+
+    def run(code, path="script.py", **names):
+        script = tmp_path / path
+        script.parent.mkdir(parents=True, exist_ok=True)
+        script.write_text(code)
+        with pytest.raises(Exception) as caught:  # noqa: PT011
+            exec(compile(code, str(script), "exec"), vars(script_parts) | names)
+        event = tensortriage.capture_exception(caught.value.with_traceback(caught.tb.tb_next))
+        tensortriage.flush()
+        return event, " ".join(capsys.readouterr().err.split())
+
+    return run
+
+
+@pytest.mark.parametrize(("code", "cause", "words"), TOLD)
+def test_a_mistake_is_told_with_what_the_frames_held(fail, code, cause, words):
+    event, console = fail(code)
+    assert [it.id.endswith(cause) for it in event.diagnoses] == [True]
+    assert words in console
+
+
+@pytest.mark.parametrize("code", ["llama(); {}['choices']", "llama(); [].nope", "ids().view(3, 3)", "torch.zeroes(1)"])
+def test_an_ordinary_bug_is_no_mistake(fail, code):
+    event, _ = fail(code)
+    assert (event.evidence.mistake, event.diagnoses) == (None, ())
+
+
+def test_the_user_of_a_plug_in_is_not_told_to_mend_its_code(fail):
+    event, _ = fail("bert()(ids()[0])", "ComfyUI/custom_nodes/pack/nodes.py")
+    assert event.evidence.mistake is None
+
+
+@pytest.mark.parametrize(
+    ("code", "is_printed"),
+    [
+        ("transformers.AutoModel.from_pretrained('./runs/' + word)", True),
+        ("peft.LoraConfig(**{word: 1})", True),
+        ("lora(target_modules=[word])", True),
+        ("transformers.DataCollatorWithPadding(tokenizer())(rows(**{word: word}))", True),
+        ("draw(prompt=[word, word], negative_prompt=[word])", False),
+    ],
+)
+def test_the_scripts_own_words_stay_out_of_the_event_and_a_prompt_out_of_the_diagnosis(fail, code, is_printed):
+    word = "zebra" + "".join(secrets.choice("ghijklmnop") for _ in range(12))
+    event, console = fail(code, word=word)
+    assert event.evidence.mistake
+    assert word not in json.dumps(event.to_dict())
+    assert (word in console) == is_printed
+
+
+def test_every_stated_mistake_has_its_advice():
+    (family,) = (it for it in builtin_catalogue().fixes if it.id == "script-mistake")
+    advised = {cause.when[0].removeprefix("mistake.kind = ") for cause in family.cause}
+    assert {rule["kind"] for rule in knowledge("mistakes")["stated"]} <= advised
