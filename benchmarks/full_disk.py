@@ -5,6 +5,7 @@
 FOLDER must be a small, empty file system of its own, such as a tmpfs of 32 MiB.
 """
 
+import json
 import random
 import shutil
 import signal
@@ -36,7 +37,7 @@ def walk(folder, stop_signal):
         return server.request("GET", "/healthz").status
 
     with running_server(folder / "data", "--no-rate-limit") as server:
-        auth = {"Authorization": f"Bearer {server.token}"}
+        auth = {"Authorization": f"Bearer {server.token}", "Content-Type": "application/json"}
         stored = [send() for _ in range(300)].count(200)
         fill(folder)
         while (status := send()) == 200:
@@ -49,7 +50,8 @@ def walk(folder, stop_signal):
         print(f"Started again after {stop_signal.name}: {server.api('stats')}, ingest {send()}, /healthz {health()}.")
         assert server.api("stats")["events"] == stored
         [group] = server.api("groups")["groups"]
-        deleted = server.request("DELETE", f"/api/v1/projects/1/groups/{group['id']}", headers=auth).status
+        order = json.dumps({"action": "delete", "group_ids": [group["id"]]})
+        deleted = server.request("POST", "/api/v1/projects/1/triage", order, auth).status
         print(f"Deleting the group: {deleted}. Then ingest {(status := send())}, /healthz {health()}.")
         assert (deleted // 100, status, health()) == (2, 200, 200)
     shutil.rmtree(folder / "data")

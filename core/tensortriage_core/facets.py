@@ -11,6 +11,7 @@ from tensortriage_core.frames import frames_of, package_of, phase_of, top_folder
 from tensortriage_core.gpus import architecture_of, identify_gpu, is_integrated
 from tensortriage_core.knowledge import knowledge
 from tensortriage_core.lazy import lazy_pattern
+from tensortriage_core.memo import remembered
 from tensortriage_core.out_of_memory import read_allocator
 from tensortriage_core.parties import owner_in_frames
 
@@ -56,10 +57,9 @@ _VRAM_SHORTFALL = 0.91
 
 def facets_for(event: Event) -> dict[str, str]:
     """Every known facet but `cause`. Evidence outranks what the source stated, and that outranks inference."""
-    frames = frames_of(event)
     stated = {name: value for name, value in event.facets.items() if name != "cause"}
     facets: dict[str, str] = {}
-    for layer in (_inferred(event, frames), stated, _from_evidence(event.evidence)):
+    for layer in (_inferred(event), stated, _from_evidence(event.evidence)):
         normalised = {name: normalize(name, value) for name, value in layer.items() if value}
         facets |= {name: value for name, value in normalised.items() if value}
     gpu = _main_gpu(event.evidence)
@@ -130,34 +130,50 @@ def _from_evidence(evidence: Evidence) -> dict[str, str | None]:
     }
 
 
-def _inferred(event: Event, frames: Sequence[Frame]) -> dict[str, str | None]:
+def _inferred(event: Event) -> dict[str, str | None]:
     """What the stack, the messages and the model's name imply."""
-    known = knowledge("frames")
-    distinct = {frame.path: frame for frame in frames}.values()
-    folders = {top_folder(frame) for frame in distinct}
+    of_stack, format_of_stack = _in_stack(tuple(frames_of(event)))
     model = (event.evidence.model or Model()).name or event.facets.get("model") or ""
     named, quant = format_of(model)
     if named is None or named in UNQUANTIZED:
-        named, quant = _format_in_failure(event, frames) or (named, quant)
+        named, quant = _format_in_messages(event) or format_of_stack or (named, quant)
     allocator = event.evidence.memory.allocator if event.evidence.memory else None
     allocator = allocator or read_allocator(event.exceptions[0].message)
     on_card = allocator and allocator.total_bytes and allocator.device not in ("cpu", "mps")
     return {
-        "phase": phase_of(frames),
+        **of_stack,
         "owner": None if event.evidence.environment else owner_in_frames(event),
-        "loader": next((loader for package, loader in known["loaders"].items() if package in folders), None),
-        "app": next((known["apps"][owner] for owner in map(package_of, distinct) if owner in known["apps"]), None),
         "format": named,
         "quant": quant,
         "vram": vram_label(allocator.total_bytes or 0) if allocator and on_card else None,
     }
 
 
-def _format_in_failure(event: Event, frames: Sequence[Frame]) -> tuple[str | None, str | None] | None:
-    """The format that a message names, or whose own code was running. A module being imported proves nothing."""
-    for exception in event.exceptions:
-        if match := re.search(knowledge("formats")["messages"], exception.message[:_MAX_SEARCHED]):
-            return format_of(match[0])
+@remembered
+def _in_stack(frames: tuple[Frame, ...]) -> tuple[dict[str, str | None], tuple[str | None, str | None] | None]:
+    known = knowledge("frames")
+    distinct = {frame.path: frame for frame in frames}.values()
+    folders = {top_folder(frame) for frame in distinct}
+    facets = {
+        "phase": phase_of(frames),
+        "loader": next((loader for package, loader in known["loaders"].items() if package in folders), None),
+        "app": next((known["apps"][owner] for owner in map(package_of, distinct) if owner in known["apps"]), None),
+    }
+    return facets, _format_in_stack(frames)
+
+
+def _format_in_messages(event: Event) -> tuple[str | None, str | None] | None:
+    return next(filter(None, (_format_named(error.message[:_MAX_SEARCHED]) for error in event.exceptions)), None)
+
+
+@remembered
+def _format_named(message: str) -> tuple[str | None, str | None] | None:
+    match = re.search(knowledge("formats")["messages"], message)
+    return format_of(match[0]) if match else None
+
+
+def _format_in_stack(frames: Sequence[Frame]) -> tuple[str | None, str | None] | None:
+    """The format whose own code was running. A module being imported proves nothing."""
     for frame in reversed(frames):
         importing = frame.function == "<module>" and top_folder(frame) not in knowledge("formats")["imports"]
         if not importing and (found := _format_of_path(frame.path)):

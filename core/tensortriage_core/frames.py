@@ -7,6 +7,7 @@ from functools import lru_cache
 from tensortriage_core.event import Event, Frame
 from tensortriage_core.knowledge import knowledge
 from tensortriage_core.lazy import lazy_pattern
+from tensortriage_core.memo import remembered
 from tensortriage_core.paths import PLUGIN_FOLDERS, SOURCE_FOLDERS
 
 _KNOWN = knowledge("frames")
@@ -38,6 +39,7 @@ def package_of(frame: Frame) -> str | None:
     return owner
 
 
+@remembered
 def is_plumbing(frame: Frame) -> bool:
     """True for code that only reports the mistakes of its callers, such as `Module._apply`."""
     if top_folder(frame) in _PLUMBING_PACKAGES:

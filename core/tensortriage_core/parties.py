@@ -52,7 +52,8 @@ def _with_changes(inferred: Environment | None, read: Environment | None) -> Env
 def skew_in_frames(event: Event) -> Environment | None:
     """The two parties to a failed import, attribute or call, if the root cause shows them both."""
     error = event.exceptions[0]
-    use, frame = failed_use(error), using_frame(error)
+    use = failed_use(error)
+    frame = use and using_frame(error)
     user = frame and _side_of(frame, event)
     if not (use and frame and user) or re.search(_NOT_SKEW, error.message):
         return None

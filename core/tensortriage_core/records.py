@@ -103,18 +103,27 @@ def rewrite(value: R, edit: TextEdit, limit: Limit | None = None) -> R:
         limit = limit or _ITEMS_LIMIT
         result = clip_items(value, limit.size)
         if not all(map(_is_figures, set(map(type, result)))):
-            each = Limit(limit.each)
-            result = tuple(rewrite(item, edit, each) for item in result)
+            each = None if limit.each == MAX_TEXT else Limit(limit.each)
+            result = tuple([rewrite(item, edit, each) for item in result])
     elif isinstance(value, dict):
-        result = {rewrite(key, edit): rewrite(item, edit) for key, item in islice(value.items(), MAX_ITEMS)}
-    elif is_dataclass(value) and not isinstance(value, type):
+        result = {
+            clip_text(edit(key)): clip_text(edit(item)) if type(item) is str else rewrite(item, edit)
+            for key, item in islice(value.items(), MAX_ITEMS)
+        }
+    else:
         changes = {}
-        for name, size in _field_limits(type(value)).items():
-            old = getattr(value, name)
-            if old and not isinstance(old, int | float) and (new := rewrite(old, edit, size)) is not old:
+        for name, size in _wordy_fields(type(value)):
+            if (old := getattr(value, name)) and (new := rewrite(old, edit, size)) is not old:
                 changes[name] = new
-        return replace(value, **changes) if changes else value
+        return replace(value, **changes) if changes else value  # type: ignore[type-var]
     return value if result == value else result
+
+
+@cache
+def _wordy_fields(kind: type) -> tuple[tuple[str, Limit | None], ...]:
+    """A record's fields that are not plain numbers, with their limits."""
+    hints = _hints(kind) if is_dataclass(kind) else {}
+    return tuple((name, limit) for name, (hint, limit) in hints.items() if hint not in (int, float, bool))
 
 
 @cache
@@ -158,7 +167,7 @@ def _record_loader(kind: type) -> _Loader:
 
     def load_record(data: Any) -> Any:
         if not isinstance(data, dict):
-            return None
+            return data if type(data) is kind else None  # a decoder may have built it already
         values = {}
         for name, raw in data.items():
             if type(raw) is int and name in integers and 0 <= raw <= MAX_INTEGER:  # most values, without a call

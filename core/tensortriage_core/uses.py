@@ -5,6 +5,7 @@ import re
 from tensortriage_core.event import ExceptionInfo
 from tensortriage_core.evidence import Use, UseKind
 from tensortriage_core.knowledge import knowledge
+from tensortriage_core.memo import remembered
 
 _MAX_READ = 600
 
@@ -24,8 +25,13 @@ _REMOVED = r"(?i)\b(?:was|been|is) (?:removed|moved|renamed|a deprecated)|no lon
 
 
 def failed_use(error: ExceptionInfo) -> Use | None:
+    return _use_in(error.message[:_MAX_READ])
+
+
+@remembered
+def _use_in(message: str) -> Use | None:
     for kind, wording in _WORDINGS:
-        if match := re.match(wording, error.message[:_MAX_READ]):
+        if match := re.match(wording, message):
             return Use(kind=kind, **match.groupdict())
     return None
 

@@ -10,6 +10,7 @@ from tensortriage_collector.protocols.batch import Batch
 from tensortriage_collector.protocols.event_ids import canonical_id
 from tensortriage_collector.protocols.payloads import TooLarge, as_text, parse_object
 from tensortriage_collector.protocols.sentry_event import read_event, read_time
+from tensortriage_collector.protocols.sentry_json import parse_event
 from tensortriage_core import wire
 from tensortriage_core.event import Event
 from tensortriage_core.records import load
@@ -42,7 +43,7 @@ def read_envelope(data: bytes) -> Batch:
         raise TooLarge(f"The envelope holds over {MAX_EVENTS} events. Send one in each.")
     for payload in payloads:
         try:
-            event = read_event(parse_object(bytes(payload), "The event"), envelope.id if len(payloads) == 1 else "")
+            event = read_event(parse_event(bytes(payload)), envelope.id if len(payloads) == 1 else "")
             envelope.events.append(_on_our_clock(event, read_time(header.get("sent_at"))))
         except Invalid:
             envelope.rejected += 1
@@ -58,7 +59,7 @@ def read_dsn(start: bytes) -> str:
 
 def read_bare_event(data: bytes) -> Batch:
     """The body of the older `store` route: one event and no framing."""
-    event = parse_object(data, "The event")
+    event = parse_event(data)
     return Batch(skipped=1) if event.get("type") == "transaction" else Batch(events=[read_event(event)])
 
 

@@ -54,12 +54,16 @@ def inflate_start(body: bytes, encoding: str, size: int) -> bytes:
         raise Invalid(f"The body is cut short or is not what its Content-Encoding says: {error}.") from None
 
 
-def parse_object(data: bytes, what: str) -> dict[str, Any]:
-    """One JSON object. NaN and lone surrogates are let through, since real SDKs send them."""
+def check_json_size(data: bytes, what: str) -> None:
     if len(data) > MAX_JSON_BYTES:
         raise TooLarge(f"{what} is over {MAX_JSON_BYTES // MIB} MiB of JSON. Send less at once.")
     if len(data) > MAX_JSON_VALUES and _count_values(data) > MAX_JSON_VALUES:
         raise TooLarge(f"{what} holds over {MAX_JSON_VALUES:,} JSON values. Send less at once.")
+
+
+def parse_object(data: bytes, what: str) -> dict[str, Any]:
+    """One JSON object. NaN and lone surrogates are let through, since real SDKs send them."""
+    check_json_size(data, what)
     try:
         value = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
     except RecursionError:

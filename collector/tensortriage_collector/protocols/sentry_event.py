@@ -12,6 +12,7 @@ from tensortriage_collector.protocols.attributes import with_attributes
 from tensortriage_collector.protocols.event_ids import canonical_id
 from tensortriage_collector.protocols.exceptions import exception_named, exceptions_in
 from tensortriage_collector.protocols.payloads import as_object, as_objects, as_text
+from tensortriage_collector.protocols.sentry_json import STANDARD_CONTEXTS
 from tensortriage_core import wire
 from tensortriage_core.event import MESSAGE, Event, ExceptionInfo, Frame, Mechanism
 from tensortriage_core.facets import FACETS
@@ -23,7 +24,6 @@ MAX_FRAMES = limit_of(ExceptionInfo, "frames")
 MAX_TAGS = 200
 
 _MAX_PATH = 1000
-_STANDARD_CONTEXTS = ("app", "device", "gpu", "os", "runtime", "model", "sampler")
 _URL = re.compile(r"(?:https?|webpack|app)://[^/]*/([^?#]*)")
 _MEMBER = re.compile(r"\w+\[(\d{1,9})\]")  # `exceptions[1]` in Python, `errors[1]` in JavaScript
 _LONG_FRACTION = re.compile(r"\.(\d+)")
@@ -54,7 +54,7 @@ def read_event(payload: dict[str, Any], envelope_id: str = "") -> Event:
         facets = {name: as_text(tags[name])[:MAX_TEXT] for name in FACETS if name in tags}
         return wire.with_contexts(replace(event, source="agent", facets=facets), contexts)
     attributes = {
-        f"{name}.{key}": value for name in _STANDARD_CONTEXTS for key, value in as_object(contexts.get(name)).items()
+        f"{name}.{key}": value for name in STANDARD_CONTEXTS for key, value in as_object(contexts.get(name)).items()
     }
     attributes |= as_object(as_object(contexts.get("trace")).get("data"))  # the failing span's `gen_ai.*`
     return with_attributes(event, attributes | tags, packages=as_object(payload.get("modules")))

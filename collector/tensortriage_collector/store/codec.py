@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import msgspec
 from pydantic import ConfigDict, TypeAdapter
 from sqlalchemy import Connection, and_, func, select
 
@@ -21,12 +22,15 @@ else:
     from backports import zstd
 
 _VERSION = b"\x01"  # zstd of JSON
-_SHARED: Any = {"exceptions": {"__all__": {"frames"}}, "signature": True, "evidence": {"software": {"packages"}}}
+_APART: Any = {
+    "exceptions": {"__all__": {"frames"}},
+    "signature": True,
+    "evidence": {"software": {"packages"}, "memory": {"timeline"}},
+}
 
 # Ten times as fast as `records.dump`, and `Event.from_dict` reads both. Only a union around a dataclass takes a config.
 _EVENT: TypeAdapter[Event | None] = TypeAdapter(Event | None, config=ConfigDict(ser_json_inf_nan="constants"))
 _STACK = TypeAdapter(tuple[list[tuple[Frame, ...]], Signature | None])
-_PACKAGES = TypeAdapter(dict[str, str])
 
 _stacks, _packages = parts.alias("stacks"), parts.alias("packages")
 _BODIES = (
@@ -61,10 +65,14 @@ class Encoded:
 
 def encode(event: Event) -> Encoded:
     software, frames = event.evidence.software, [exception.frames for exception in event.exceptions]
+    body = _EVENT.dump_json(event, exclude=_APART, exclude_none=True, warnings=False)
+    # msgspec is faster still, but writes NaN as null, so it gets only the parts in which that means nothing.
+    if event.evidence.memory and event.evidence.memory.timeline:
+        body = b'{"timeline":%b,%b' % (msgspec.json.encode(event.evidence.memory.timeline), body[1:])
     return Encoded(
-        body=pack(_EVENT.dump_json(event, exclude=_SHARED, exclude_none=True, warnings=False)),
-        stack=_STACK.dump_json((frames, event.signature), warnings=False),
-        packages=_PACKAGES.dump_json(software.packages if software else {}),
+        body=pack(body),
+        stack=msgspec.json.encode((frames, event.signature)),
+        packages=msgspec.json.encode(software.packages if software else {}),
     )
 
 
@@ -121,6 +129,8 @@ def _decode(body: bytes, stack: bytes, packages: bytes) -> Event:
         exception["frames"] = frames
     if "software" in data["evidence"]:
         data["evidence"]["software"]["packages"] = _unpack(packages)
+    if "timeline" in data:
+        data["evidence"]["memory"]["timeline"] = data.pop("timeline")
     return Event.from_dict(data)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from tensortriage_core.event import Diagnosis, Event
@@ -12,6 +13,7 @@ from tensortriage_core.fixes.values import Values
 from tensortriage_core.local_facts import LocalFacts
 
 MAX_DIAGNOSES = 4
+_MAX_CACHED = 4000
 LAST_RESORT = "changed-since-working"  # Any other diagnosis knows more, and quotes the change itself.
 
 
@@ -54,15 +56,19 @@ class Catalogue:
         """The first family to explain each exception, from the root cause outwards."""
         best: dict[int, Match] = {}
         text = _cue_text(values)
-        for family in self.families:
-            if any(map(text.__contains__, family.cues)):
-                match = next(filter(None, (rule.match(values) for rule in family.rules())), None)
-                if match and not (best and match.rule.fix.id == LAST_RESORT):
-                    best.setdefault(match.position, match)
-                    # A mistake that the frames show is the cause of the whole chain.
-                    if len(best) == len(values.event.exceptions) or match.rule.fix.id.startswith("script-mistake"):
-                        break
+        for family in (_cued if len(text) <= _MAX_CACHED else _cued.__wrapped__)(self.families, text):
+            match = next(filter(None, (rule.match(values) for rule in family.rules())), None)
+            if match and not (best and match.rule.fix.id == LAST_RESORT):
+                best.setdefault(match.position, match)
+                # A mistake that the frames show is the cause of the whole chain.
+                if len(best) == len(values.event.exceptions) or match.rule.fix.id.startswith("script-mistake"):
+                    break
         return (best[position] for position in sorted(best))
+
+
+@lru_cache(maxsize=512)
+def _cued(families: tuple[Family, ...], text: str) -> tuple[Family, ...]:
+    return tuple(family for family in families if any(map(text.__contains__, family.cues)))
 
 
 def _cue_text(values: Values) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from functools import cached_property
 from typing import Any, get_args, get_origin
 
@@ -90,7 +90,7 @@ def _follow(value: object, path: list[str]) -> object:
         return tuple(x for item in found for x in (item if isinstance(item, tuple) else (item,)) if x is not None)
     if isinstance(value, dict):
         return value.get(".".join(path))
-    if is_dataclass(value) and any(field.name == path[0] for field in fields(value)):
+    if is_dataclass(value) and field_type(type(value), path[0]):
         return _follow(getattr(value, path[0]), path[1:])
     return None
 

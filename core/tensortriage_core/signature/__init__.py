@@ -18,8 +18,10 @@ from tensortriage_core.event import (
     Frame,
     Signature,
 )
+from tensortriage_core.evidence import Evidence, Phase
 from tensortriage_core.frames import frames_of, is_plumbing, package_of, phase_of
 from tensortriage_core.knowledge import knowledge
+from tensortriage_core.memo import remembered
 from tensortriage_core.out_of_memory import read_allocator
 from tensortriage_core.records import clip_text
 from tensortriage_core.signature.matching import Wording
@@ -48,6 +50,17 @@ _DEFAULT_FINGERPRINT = re.compile(r"\{\{\s*default\s*\}\}")
 
 def signature_for(event: Event) -> Signature:
     """The signature of a scrubbed event."""
+    return _signature(event.exceptions, event.native_lines, event.fingerprint, event.evidence.phase)
+
+
+@remembered
+def _signature(
+    exceptions: tuple[ExceptionInfo, ...], lines: tuple[str, ...], fingerprint: tuple[str, ...], phase: Phase | None
+) -> Signature:
+    """These are all that a signature may depend on."""
+    event = Event(
+        source="log", exceptions=exceptions, native_lines=lines, fingerprint=fingerprint, evidence=Evidence(phase=phase)
+    )
     exception = signed_exception(event)
     gist = gist_of(exception, event.native_lines)
     frames = [frame for frame in exception.frames if frame.function not in _NAMES["inlined"]] or list(exception.frames)

@@ -4,6 +4,7 @@ import re
 
 from tensortriage_core.knowledge import knowledge
 from tensortriage_core.lazy import lazy_pattern
+from tensortriage_core.memo import remembered
 from tensortriage_core.signature.messages import Gist
 
 MIN_WORDS = 4
@@ -34,6 +35,7 @@ def is_widespread(gist: Gist) -> bool:
     return _WIDESPREAD.search(gist.text) is not None
 
 
+@remembered
 def _is_specific(text: str) -> bool:
     own = _STOCK.sub(" ", text)
     return len(_WORD.findall(own)) >= MIN_WORDS or _NAME.search(own) is not None
