@@ -112,7 +112,7 @@ def rewrite(value: R, edit: TextEdit, limit: Limit | None = None) -> R:
         }
     else:
         changes = {}
-        for name, size in _wordy_fields(type(value)):
+        for name, size in _wordy_fields(cast(type, type(value))):
             if (old := getattr(value, name)) and (new := rewrite(old, edit, size)) is not old:
                 changes[name] = new
         return replace(value, **changes) if changes else value  # type: ignore[type-var]

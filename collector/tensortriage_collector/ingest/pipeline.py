@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
@@ -54,24 +54,24 @@ class Ingest:
         """Store the failures in a log, the primary one first. A maintainer brings it, so no rate or quota applies."""
         catalogue = self.fixes.catalogue(project)
         if issue:  # an issue is known by its address
-            return self._commit(project, read_log(data, issue=issue, time=time, catalogue=catalogue), None)
+            return self._queue(project, read_log(data, issue=issue, time=time, catalogue=catalogue), None)()
         paste = Paste(data, time, catalogue)
         with self._store.reading() as connection:
             events = paste.events(connection, project.id)
-        receipts = self._commit(project, events, None)
+        receipts = self._queue(project, events, None)()
         with self._store.writing() as connection:
             for receipt in receipts:
                 paste.remember(connection, receipt.event, receipt.group_id)
         return receipts
 
-    def add_batch(self, project: Project, batch: Batch, address: str) -> list[Receipt]:
-        """Store what a client at `address` sent. An event over the quota has no receipt; if all are, this raises."""
+    def queue_batch(self, project: Project, batch: Batch, address: str) -> Callable[[], list[Receipt]]:
+        """Take what a client at `address` sent. Its events are stored once the result has been called."""
         metrics.skipped_items.inc(batch.skipped)
         if batch.rejected:
             metrics.events.labels("rejected").inc(batch.rejected)
         installs = [sent.install for sent in (*batch.events, batch.usage, batch.recovery) if sent]
         if not installs:
-            return []
+            return list
         with self._noting_refusal(project):
             self.rates.admit(project.id, address, installs)
         key = address_key(self._secret, project.id, address)
@@ -80,7 +80,7 @@ class Ingest:
         if batch.recovery:
             self._store.add_recovery(project.id, batch.recovery)
         catalogue = self.fixes.catalogue(project)
-        return self._commit(project, [_analysed(event, catalogue) for event in batch.events], key)
+        return self._queue(project, [_analysed(event, catalogue) for event in batch.events], key)
 
     def check_client(self, project: Project, address: str) -> None:
         """Refuse a client that is over its rate, before any work is done on its request."""
@@ -99,26 +99,32 @@ class Ingest:
             self._store.note_over_rate(project.id)
             raise
 
-    def _commit(self, project: Project, analysed: Sequence[Event | Failed], key: int | None) -> list[Receipt]:
-        """If an event trips a bug of ours, the others are stored before this raises. Sent again, they count once.
-
-        `key` is that of the sender's address, or None for a maintainer's log.
-        """
+    def _queue(
+        self, project: Project, analysed: Sequence[Event | Failed], key: int | None
+    ) -> Callable[[], list[Receipt]]:
+        """`key` is that of the sender's address, or None for a maintainer's log."""
         events = [event for event in analysed if isinstance(event, Event)]
-        results = self._store.add_events(project.id, events, quota=key is not None, address_key=key) if events else []
-        outcomes = [*results, *(event for event in analysed if isinstance(event, Failed))]
-        for outcome in outcomes:
-            _count(outcome)
-        if any(isinstance(outcome, Failed) for outcome in outcomes):
-            raise NotStored("tensortriage failed on an event. The server's log has the traceback; please report it.")
-        receipts = [
-            Receipt(event, result.group_id, result.duplicate, result.fixed_in, result.others)
-            for event, result in zip(events, results, strict=True)
-            if isinstance(result, Stored)
-        ]
-        if not receipts and results and isinstance(refused := results[0], Refused):
-            raise OverQuota(refused.reason, refused.retry_after_s)
-        return receipts
+        commit = self._store.queue_events(project.id, events, quota=key is not None, address_key=key)
+        return lambda: _receipts(events, commit(), [event for event in analysed if isinstance(event, Failed)])
+
+
+def _receipts(events: list[Event], results: list[Outcome], failed: list[Failed]) -> list[Receipt]:
+    """An event over the quota has no receipt; if all are, this raises.
+
+    So it does if an event tripped a bug of ours. The others are stored, and count once when they are sent again.
+    """
+    for outcome in (outcomes := [*results, *failed]):
+        _count(outcome)
+    if any(isinstance(outcome, Failed) for outcome in outcomes):
+        raise NotStored("tensortriage failed on an event. The server's log has the traceback; please report it.")
+    receipts = [
+        Receipt(event, result.group_id, result.duplicate, result.fixed_in, result.others)
+        for event, result in zip(events, results, strict=True)
+        if isinstance(result, Stored)
+    ]
+    if not receipts and results and isinstance(refused := results[0], Refused):
+        raise OverQuota(refused.reason, refused.retry_after_s)
+    return receipts
 
 
 def _lasting_secret(settings: Settings) -> str:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -43,7 +43,13 @@ class Store(Database):
 
         `quota=False` is for what a maintainer pastes or imports, which may make any number of groups.
         """
-        return self._writer.add_events(project_id, events, quota=quota, address_key=address_key)
+        return self.queue_events(project_id, events, quota=quota, address_key=address_key)()
+
+    def queue_events(
+        self, project_id: int, events: Sequence[Event], *, quota: bool, address_key: int | None
+    ) -> Callable[[], list[Outcome]]:
+        """Calling the result does the rest of `add_events`, in one commit with all that has been queued by then."""
+        return self._writer.queue_events(project_id, events, quota=quota, address_key=address_key)
 
     def add_usage(self, project_id: int, report: UsageReport, address_key: int | None = None) -> bool:
         """Store an install's totals. False if this report was already stored."""

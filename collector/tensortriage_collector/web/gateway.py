@@ -12,19 +12,18 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Executor
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any
 from urllib.parse import unquote_to_bytes
 
 from tensortriage_collector.protocols.payloads import MAX_BODY_BYTES, MIB
 from tensortriage_collector.senders import network_of, used_up
+from tensortriage_collector.settings import Settings
 from tensortriage_collector.web.bodies import START_BYTES
 from tensortriage_collector.web.connections import Connection, Connections
+from tensortriage_collector.web.lanes import Answer, Lanes, Stuck
+from tensortriage_collector.web.proxies import apply_forwarding
 from tensortriage_collector.web.routes import UNAVAILABLE_RETRY_S, is_ingest_path
-
-if TYPE_CHECKING:
-    from _typeshed.wsgi import WSGIApplication
 
 MAX_WAITING_BYTES = 512 * MIB  # of all bodies in temporary files
 DISCARD_S = 10
@@ -32,12 +31,6 @@ DISCARD_S = 10
 Message = dict[str, Any]
 
 log = logging.getLogger(__name__)
-
-
-class _Answer(NamedTuple):
-    status: int
-    headers: list[tuple[str, str]]
-    body: bytes
 
 
 class _Gone(Exception):
@@ -75,12 +68,10 @@ class _Body:
 
 
 class Gateway:
-    def __init__(
-        self, application: "WSGIApplication", max_body_bytes: int, threads: Executor, connections: Connections
-    ) -> None:
+    def __init__(self, settings: Settings, lanes: Lanes, connections: Connections, max_body_bytes: int) -> None:
         """`max_body_bytes` is for the routes that are not the collector's own."""
-        self._application, self._max_body_bytes = application, max_body_bytes
-        self._threads, self._connections = threads, connections
+        self._settings, self._lanes, self._connections = settings, lanes, connections
+        self._max_body_bytes = max_body_bytes
         self._waiting_bytes: Counter[str] = Counter()  # by network
 
     async def __call__(
@@ -101,7 +92,7 @@ class Gateway:
             if connection and not connection.transport.is_closing():
                 raise
 
-    async def _answer(self, environ: dict[str, Any], body: _Body, connection: Connection) -> _Answer:
+    async def _answer(self, environ: dict[str, Any], body: _Body, connection: Connection) -> Answer:
         limit = MAX_BODY_BYTES if is_ingest_path(environ["PATH_INFO"]) else self._max_body_bytes
         if int(environ.get("CONTENT_LENGTH", 0)) > limit:
             return _too_large(limit)
@@ -110,16 +101,16 @@ class Gateway:
             start += await body.piece()
         if body.is_whole:
             return await self._run(environ | {"wsgi.input": io.BytesIO(start)}, connection)
-        trial: dict[str, Any] = environ | {"wsgi.input": _Start(start)}
         with suppress(_WantsMore):
-            return await self._run(trial, connection)
-        network = network_of(trial["REMOTE_ADDR"])  # the application has looked behind the proxies
+            return await self._run(environ | {"wsgi.input": _Start(start)}, connection)
+        apply_forwarding(sender := environ.copy(), self._settings.trusted_proxies)
+        network = network_of(sender["REMOTE_ADDR"])
         try:
             with tempfile.TemporaryFile() as file:
                 return await self._through(file, start, body, limit, network, environ, connection)
         except OSError as error:
             log.error("A request's body cannot be kept in the temporary folder: %s", error)
-            return _no_room("The disk is full.")
+            return _unavailable("The disk is full.")
 
     async def _through(
         self,
@@ -130,14 +121,14 @@ class Gateway:
         network: str,
         environ: dict[str, Any],
         connection: Connection,
-    ) -> _Answer:
+    ) -> Answer:
         size, waiting = 0, self._waiting_bytes
         try:
             while True:
                 if size + len(piece) > limit:
                     return _too_large(limit)
                 if used_up(MAX_WAITING_BYTES - waiting.total(), by_address=waiting[network]):
-                    return _no_room("Too many large requests are arriving at once.")
+                    return _unavailable("Too many large requests are arriving at once.")
                 size += len(piece)
                 waiting[network] += len(piece)
                 file.write(piece)
@@ -148,10 +139,12 @@ class Gateway:
         finally:
             waiting -= Counter({network: size})
 
-    async def _run(self, environ: dict[str, Any], connection: Connection) -> _Answer:
+    async def _run(self, environ: dict[str, Any], connection: Connection) -> Answer:
         connection.is_being_served = True
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, _call, self._application, environ)
+            return await self._lanes.run(environ)
+        except Stuck:
+            return _unavailable("The database is unavailable.")
         finally:
             connection.is_being_served, connection.heard_at = False, time.monotonic()
 
@@ -192,34 +185,17 @@ def _environ(scope: Message) -> dict[str, Any]:
     return environ
 
 
-def _call(application: "WSGIApplication", environ: dict[str, Any]) -> _Answer:
-    head: list[Any] = []
-    pieces: list[bytes] = []
-
-    def start_response(status: str, headers: list[tuple[str, str]], _: object = None) -> Callable[[bytes], object]:
-        head[:] = int(status[:3]), headers
-        return pieces.append
-
-    rest = application(environ, start_response)
-    try:
-        pieces.extend(rest)
-    finally:
-        if hasattr(rest, "close"):
-            rest.close()
-    return _Answer(head[0], head[1], b"".join(pieces))
-
-
-def _too_large(limit: int) -> _Answer:
+def _too_large(limit: int) -> Answer:
     return _plain(413, f"The request is larger than the {limit:,} bytes allowed here. Send less.")
 
 
-def _no_room(reason: str) -> _Answer:
+def _unavailable(reason: str) -> Answer:
     return _plain(503, f"{reason} Send this again.", ("Retry-After", str(UNAVAILABLE_RETRY_S)))
 
 
-def _plain(status: int, text: str, *headers: tuple[str, str]) -> _Answer:
+def _plain(status: int, text: str, *headers: tuple[str, str]) -> Answer:
     body = f'{{"error": "{text}"}}'.encode()
-    return _Answer(status, [("Content-Type", "application/json"), ("Content-Length", str(len(body))), *headers], body)
+    return Answer(status, [("Content-Type", "application/json"), ("Content-Length", str(len(body))), *headers], body)
 
 
-_CLOSED = _no_room("The connection was closed to make room.")
+_CLOSED = _unavailable("The connection was closed to make room.")

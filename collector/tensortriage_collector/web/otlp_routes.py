@@ -1,5 +1,7 @@
 """OTLP/HTTP's routes. Every answer has the request's own content type."""
 
+from collections.abc import Callable
+
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
@@ -9,11 +11,10 @@ from werkzeug import Request, Response
 
 from tensortriage_collector.ingest.keys import Unauthorized
 from tensortriage_collector.ingest.pipeline import Ingest
-from tensortriage_collector.protocols.batch import Batch
 from tensortriage_collector.protocols.otlp import MAX_EVENTS, read_records
 from tensortriage_collector.protocols.otlp_records import MAX_RECORD_BYTES, Signal, json_records, protobuf_records
 from tensortriage_collector.protocols.payloads import MIB, Unsupported
-from tensortriage_collector.web.bodies import with_decoded
+from tensortriage_collector.web.bodies import decoded
 
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
@@ -25,7 +26,7 @@ _PARTLY_KEPT = (
 )
 
 
-def take(ingest: Ingest, request: Request, signal: Signal | None) -> Response:
+def take(ingest: Ingest, request: Request, signal: Signal | None) -> Callable[[], Response]:
     """`signal` is None for metrics, which are accepted and never read."""
     if request.authorization is None or request.authorization.type != "bearer" or not request.authorization.token:
         raise Unauthorized("Send the project's key as `Authorization: Bearer KEY`.")
@@ -33,16 +34,13 @@ def take(ingest: Ingest, request: Request, signal: Signal | None) -> Response:
     if request.mimetype not in (JSON, PROTOBUF):
         raise Unsupported(f"Content-Type must be {PROTOBUF} or {JSON}.")
     if signal is None:
-        return _response(request, ExportLogsServiceResponse())  # an empty answer is the same for every signal
+        return lambda: _response(request, ExportLogsServiceResponse())  # every signal has the same empty answer
     address = request.remote_addr or ""
     ingest.check_client(project, address)
     records = json_records if request.mimetype == JSON else protobuf_records
-
-    def store(batch: Batch) -> Response:
-        receipts = ingest.add_batch(project, batch, address)
-        return _response(request, _answer(signal, batch.rejected + len(batch.events) - len(receipts)))
-
-    return with_decoded(request, b"", lambda data: read_records(records(data, signal) if data else ()), store)
+    batch = decoded(request, lambda data: read_records(records(data, signal) if data else ()))
+    commit = ingest.queue_batch(project, batch, address)
+    return lambda: _response(request, _answer(signal, batch.rejected + len(batch.events) - len(commit())))
 
 
 def refusal(request: Request, status: int, message: str) -> Response:

@@ -5,7 +5,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,7 @@ from tensortriage_collector.protocols.payloads import TooLarge, Unsupported
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store import Store, StoreUnavailable
 from tensortriage_collector.web import otlp_routes, sentry_routes
-from tensortriage_collector.web.bodies import OTHER_CPU_S, SMALL_BYTES
+from tensortriage_collector.web.bodies import SMALL_BYTES
 from tensortriage_collector.web.proxies import apply_forwarding
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class CollectorRoutes:
         path = environ.get("PATH_INFO", "")
         request = Request(environ, populate_request=False)
         if route := _INGEST_PATH.fullmatch(path):
-            return self._take(request, route)(environ, start_response)
+            return self._take(request, route, start_response)
         if path == "/healthz":
             return self._health()(environ, start_response)
         if path == "/metrics":
@@ -74,41 +74,41 @@ class CollectorRoutes:
             self._ingest.keys.forget_projects()  # a key may have been revoked, or a fix written
         return body
 
-    def _take(self, request: Request, route: re.Match[str]) -> Response:
+    def _take(self, request: Request, route: re.Match[str], start_response: "StartResponse") -> Iterable[bytes]:
+        """The commit waits until the answer is read. So a server that first begins other requests has them share it."""
         if request.method == "OPTIONS":
-            return Response(status=204, headers=_CORS + _PREFLIGHT)
+            return Response(status=204, headers=_CORS + _PREFLIGHT)(request.environ, start_response)
         started, cpu_s = time.perf_counter(), time.thread_time()
-        if request.method == "POST":
-            response = self._answer(request, route)
-        else:
+        try:
+            finish = self._begin(request, route)
+        except Exception as error:  # noqa: BLE001
+            refusal = _refusal_for(error, request, route)
+            finish = lambda: refusal  # noqa: E731
+        begin_cpu_s = time.thread_time() - cpu_s
+
+        def answer() -> Iterator[bytes]:
+            cpu_s = time.thread_time() - begin_cpu_s
+            try:
+                response = finish()
+            except Exception as error:  # noqa: BLE001
+                response = _refusal_for(error, request, route)
+            cpu_s, malformed = time.thread_time() - cpu_s, response.status_code in (400, 413)
+            self._ingest.rates.charge_work(request.remote_addr or "", cpu_s, malformed=malformed)
+            metrics.requests.labels(route[2] or route[3], response.status_code).inc()
+            metrics.request_seconds.observe(time.perf_counter() - started)
+            start_response(response.status, [*response.headers, *_CORS])
+            yield response.get_data()
+
+        return answer()
+
+    def _begin(self, request: Request, route: re.Match[str]) -> Callable[[], Response]:
+        if request.method != "POST":
             response = _refusal(request, route, 405, "This route takes POST requests.")
             response.headers["Allow"] = "OPTIONS, POST"
-        response.headers.extend(_CORS)
-        cpu_s = time.thread_time() - cpu_s + request.environ.get(OTHER_CPU_S, 0)
-        malformed = response.status_code in (400, 413)
-        self._ingest.rates.charge_work(request.remote_addr or "", cpu_s, malformed=malformed)
-        metrics.requests.labels(route[2] or route[3], response.status_code).inc()
-        metrics.request_seconds.observe(time.perf_counter() - started)
-        return response
-
-    def _answer(self, request: Request, route: re.Match[str]) -> Response:
-        address = request.remote_addr or ""
-        try:
-            if route[3]:
-                return otlp_routes.take(self._ingest, request, _SIGNALS.get(route[3]))
-            return sentry_routes.take(self._ingest, request, int(route[1]), enveloped=route[2] == "envelope")
-        except Refusal as error:
-            log.info("Refused %s from %s: %s", route[0], address, error)
-            if isinstance(error, OverRate):
-                pause = not isinstance(error, OverQuota)
-                return _refusal(request, route, 429, str(error), error.retry_after_s, pause=pause)
-            return _refusal(request, route, _STATUSES[type(error)], str(error))
-        except StoreUnavailable as error:
-            log.error("%s", error)
-            return _refusal(request, route, 503, "The database is unavailable. Send this again.", UNAVAILABLE_RETRY_S)
-        except Exception:
-            log.exception("Failed on %s from %s", route[0], address)
-            return _refusal(request, route, 500, "The collector failed on this request. Its log says why.")
+            return lambda: response
+        if route[3]:
+            return otlp_routes.take(self._ingest, request, _SIGNALS.get(route[3]))
+        return sentry_routes.take(self._ingest, request, int(route[1]), enveloped=route[2] == "envelope")
 
     def _health(self) -> Response:
         try:
@@ -126,6 +126,20 @@ class CollectorRoutes:
         if not hmac.compare_digest(given.encode(), f"Bearer {token.get_secret_value()}".encode()):
             return Response("Send the metrics token as a bearer token.\n", 401, {"WWW-Authenticate": "Bearer"})
         return Response(generate_latest(metrics.REGISTRY), content_type=CONTENT_TYPE_LATEST)
+
+
+def _refusal_for(error: Exception, request: Request, route: re.Match[str]) -> Response:
+    if isinstance(error, Refusal):
+        log.info("Refused %s from %s: %s", route[0], request.remote_addr, error)
+        if isinstance(error, OverRate):
+            pause = not isinstance(error, OverQuota)
+            return _refusal(request, route, 429, str(error), error.retry_after_s, pause=pause)
+        return _refusal(request, route, _STATUSES[type(error)], str(error))
+    if isinstance(error, StoreUnavailable):
+        log.error("%s", error)
+        return _refusal(request, route, 503, "The database is unavailable. Send this again.", UNAVAILABLE_RETRY_S)
+    log.error("Failed on %s from %s", route[0], request.remote_addr, exc_info=error)
+    return _refusal(request, route, 500, "The collector failed on this request. Its log says why.")
 
 
 def _refusal(

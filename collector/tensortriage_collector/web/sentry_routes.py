@@ -2,14 +2,15 @@
 
 import json
 import re
+from collections.abc import Callable
 
 from werkzeug import Request, Response
 
 from tensortriage_collector.ingest.keys import Unauthorized
 from tensortriage_collector.ingest.pipeline import Ingest
-from tensortriage_collector.protocols.batch import Batch
 from tensortriage_collector.protocols.envelope import MAX_HEADER_BYTES, read_bare_event, read_dsn, read_envelope
-from tensortriage_collector.web.bodies import START_BYTES, inflated_start, with_decoded
+from tensortriage_collector.protocols.payloads import inflate_start
+from tensortriage_collector.web.bodies import START_BYTES, decoded, encoding_of
 from tensortriage_core.records import dump
 from tensortriage_core.wire import Reply
 
@@ -19,7 +20,7 @@ _DSN_KEY = re.compile(r"^\w+://([^:@/]+)")
 _UNWANTED = "3600:transaction;span;session;log_item;trace_metric;profile;profile_chunk;replay;monitor:key"
 
 
-def take(ingest: Ingest, request: Request, project_id: int, *, enveloped: bool) -> Response:
+def take(ingest: Ingest, request: Request, project_id: int, *, enveloped: bool) -> Callable[[], Response]:
     keys, address, start = _request_keys(request), request.remote_addr or "", b""
     if keys or not enveloped:
         ingest.check_client(ingest.keys.project(_only(keys), project_id), address)
@@ -27,17 +28,19 @@ def take(ingest: Ingest, request: Request, project_id: int, *, enveloped: bool) 
         ingest.rates.check_client(address, project_id)
         start = request.stream.read(START_BYTES)
         if len(start) == START_BYTES:  # the key is in the first line, so the rest need not be fetched to check it
-            dsn = read_dsn(inflated_start(request, start, MAX_HEADER_BYTES + 1))
+            dsn = read_dsn(inflate_start(start, encoding_of(request), MAX_HEADER_BYTES + 1))
             ingest.keys.project(_only(set(_DSN_KEY.findall(dsn))), project_id)
+    batch = decoded(request, read_envelope if enveloped else read_bare_event, start)
+    project = ingest.keys.project(_only(keys.union(_DSN_KEY.findall(batch.dsn))), project_id)
+    commit = ingest.queue_batch(project, batch, address)
 
-    def store(batch: Batch) -> Response:
-        project = ingest.keys.project(_only(keys.union(_DSN_KEY.findall(batch.dsn))), project_id)
-        receipts = ingest.add_batch(project, batch, address)
+    def finish() -> Response:
+        receipts = commit()
         reply = ingest.reply(project, receipts[0]) if receipts else Reply(id=batch.id or None)
         headers = {"X-Sentry-Rate-Limits": _UNWANTED} if batch.skipped and not batch.events else None
         return Response(json.dumps(dump(reply)), headers=headers, content_type="application/json")
 
-    return with_decoded(request, start, read_envelope if enveloped else read_bare_event, store)
+    return finish
 
 
 def refusal(status: int, message: str, pause_s: int | None) -> Response:

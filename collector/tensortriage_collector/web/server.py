@@ -3,13 +3,14 @@
 import asyncio
 import socket
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import uvicorn
 
+from tensortriage_collector.settings import Settings
 from tensortriage_collector.web.connections import IDLE_TIMEOUT_S, Connection, Connections
 from tensortriage_collector.web.gateway import Gateway
+from tensortriage_collector.web.lanes import Lanes
 
 if sys.platform == "win32":
     from asyncio import SelectorEventLoop as new_event_loop  # the default loop stops listening after one failed accept
@@ -23,7 +24,6 @@ else:
 if TYPE_CHECKING:
     from _typeshed.wsgi import WSGIApplication
 
-THREADS = 16  # mostly waiting for a commit, which they share
 DRAIN_TIMEOUT_S = 8  # Docker kills a container 10 s after SIGTERM
 
 _STALLED_S = 2  # of silence, once the server is stopping
@@ -35,12 +35,14 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class HttpServer:
-    def __init__(self, application: "WSGIApplication", listener: socket.socket, max_body_bytes: int) -> None:
+    def __init__(
+        self, settings: Settings, application: "WSGIApplication", listener: socket.socket, max_body_bytes: int
+    ) -> None:
         """`max_body_bytes` is for the routes that are not the collector's own."""
         self._listener, self._connections = listener, Connections()
-        self._threads = ThreadPoolExecutor(THREADS, "request")
+        self._lanes = Lanes(application)
         config = uvicorn.Config(
-            Gateway(application, max_body_bytes, self._threads, self._connections),
+            Gateway(settings, self._lanes, self._connections, max_body_bytes),
             http=type("Connection", (Connection,), {"neighbours": self._connections}),
             interface="asgi3",
             ws="none",
@@ -64,7 +66,7 @@ class HttpServer:
         try:
             loop.run_until_complete(self._serve())
         finally:
-            self._threads.shutdown(wait=False, cancel_futures=True)
+            self._lanes.close()
             loop.close()
 
     async def _serve(self) -> None:

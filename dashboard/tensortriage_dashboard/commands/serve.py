@@ -66,7 +66,7 @@ def _listener(settings: Settings) -> socket.socket:
 
 
 def _ingest_server(settings: Settings, store: Store, listener: socket.socket) -> HttpServer:
-    return HttpServer(CollectorRoutes(settings, store, Ingest(settings, store)), listener, MAX_BODY_BYTES)
+    return HttpServer(settings, CollectorRoutes(settings, store, Ingest(settings, store)), listener, MAX_BODY_BYTES)
 
 
 def _full_server(settings: Settings, store: Store, listener: socket.socket) -> HttpServer:
@@ -74,7 +74,7 @@ def _full_server(settings: Settings, store: Store, listener: socket.socket) -> H
 
     app = create_app(settings, store)
     threading.Thread(target=_warm, args=(store,), name="warm", daemon=True).start()
-    return HttpServer(app, listener, app.config["MAX_CONTENT_LENGTH"])
+    return HttpServer(settings, app, listener, app.config["MAX_CONTENT_LENGTH"])
 
 
 def _warm(store: Store) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -47,15 +47,18 @@ class Writer:
         self._waiting: list[_Request] = []
         self._busy = False
 
-    def add_events(
+    def queue_events(
         self, project_id: int, events: Sequence[Event], *, quota: bool, address_key: int | None
-    ) -> list[Outcome]:
+    ) -> Callable[[], list[Outcome]]:
         requests = [self._request(project_id, event, quota, address_key) for event in events]
-        queued = [request for request in requests if isinstance(request, _Request)]
         with self._turn:
-            self._waiting += queued
-        for request in queued:
-            self._wait_for(request)
+            self._waiting += [request for request in requests if isinstance(request, _Request)]
+        return lambda: self._outcomes(requests)
+
+    def _outcomes(self, requests: list[_Request | Failed]) -> list[Outcome]:
+        for request in requests:
+            if isinstance(request, _Request):
+                self._wait_for(request)
         outcomes = [request.outcome if isinstance(request, _Request) else request for request in requests]
         for outcome in outcomes:
             if isinstance(outcome, Exception):
