@@ -16,7 +16,7 @@ from tensortriage_core.signature.groups import group_numbers
 
 MAX_NAMED = 5  # earlier issues in one comment
 
-_PASSING = (Standing.UNMARKED, Standing.HARMLESS)  # a remark in prose, or noise
+_PASSING = (Standing.UNMARKED, Standing.MENTIONED, Standing.OUTLIVED, Standing.HARMLESS)  # a remark in prose, or noise
 _ECHOES = (Standing.ECHO, Standing.FRAGMENT, Standing.VAGUE)
 _CLOSED_AS = {
     "COMPLETED": "closed as completed",
