@@ -18,6 +18,7 @@ _KNOWN = knowledge("parties")
 _LOOKUP = lazy_pattern(_KNOWN["lookups"])
 _LIBRARY = lazy_pattern(_KNOWN["libraries"], re.VERBOSE)
 _INSTALLED = lazy_pattern(r"cannot import name \S+ from '(\w+)[\w.]*' \(\1/[\w/]+\.py\)")
+_IMPORTED = lazy_pattern(r"(?:No module named|cannot import name \S+ from) '([^']+)'")
 _QUOTING = lazy_pattern(r"\A.{0,2000}(?:to see its traceback\)|module for custom nodes):\s")
 _ENTRY_POINTS = ("__main__.py", "launch_server.py", "api_server.py")
 _MAX_IMPORT_DEPTH = 5  # frames from a module's own line; a script's work goes deeper
@@ -67,19 +68,21 @@ def skew_in_frames(event: Event) -> Environment | None:
 
 
 def lacks_own_part(event: Event) -> Side | None:
-    """The package or host that could not import one of its own modules, or a name from one."""
+    """The party that could not import one of its own modules, or a name from one."""
     error = event.exceptions[0]
-    use, frame = failed_use(error), using_frame(error)
+    frame, module = using_frame(error), _IMPORTED.match(error.message)
     user = frame and _side_of(frame, event)
-    if not (use and frame and user) or error.type == "AttributeError" or re.search(_NOT_SKEW, error.message):
+    if not (module and frame and user) or re.search(_NOT_SKEW, error.message):
         return None
-    top = (use.holder or "").partition(".")[0]
+    top = module[1].partition(".")[0]
+    if user.kind == "plug-in":  # whose modules are named after its folder, or after that folder's whole path
+        return user if top == "custom_nodes" or re.search(rf"(?:^|/){re.escape(user.name)}\.", module[1]) else None
     own = (
         _KNOWN["hosts"].get(user.name, {}).get("own", ())
         if user.kind == "host"
         else {top_folder(frame)} - _COMMON_NAMES
     )
-    return user if use.kind in ("module", "name") and user.kind != "plug-in" and top in own else None
+    return user if top in own else None
 
 
 def import_across(event: Event) -> tuple[Side, Side] | None:

@@ -57,6 +57,7 @@ REPORTS = {
     ),
     "CPython's wording after a label": ("Update went wrong: 'int' object is not callable", "'int' object", None),
     "any words in a code block": ("It fails:\n```\nready\nthe tile cache is not enough\n```\n", "the tile cache", None),
+    "a dialog with its node's name": ("VAEDecode\nExpected a batch of tiles\n", "Expected a batch", None),
     "a launcher that pauses": (STARTED + "got prompt\n" + PAUSED, "The process ended", "native-crash/silent"),
     "a pause long after a plug-in failed": (
         traceback("KeyError: 'a'", "ComfyUI/nodes.py:load_custom_node") + STARTED + "got prompt\n" + PAUSED,

@@ -3,14 +3,14 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from tensortriage_core.event import Event, ExceptionInfo
 from tensortriage_core.fixes import builtin_catalogue
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log, numbered_matches
 from tensortriage_core.logs.messages import trim, type_of
-from tensortriage_core.logs.patterns import ASIDES, MARKS, MENTIONS, PHRASES, STATEMENTS, SYMPTOMS, TROUBLES
+from tensortriage_core.logs.patterns import ASIDES, MARKS, MENTIONS, NODE_NAMES, PHRASES, STATEMENTS, SYMPTOMS, TROUBLES
 from tensortriage_core.logs.prefixes import without_prefix
 from tensortriage_core.logs.streams import MAX_LINE
 
@@ -54,7 +54,10 @@ def read_mentions(log: Log) -> Iterator[Failure]:
     lines = list(_end_lines(log, _MAX_LAST_LINES))
     quoted = ((number, _mentioned(line)) for number, line in _told(iter(lines)))
     shown = ((number, it["message"]) for number, line in lines for sign in SYMPTOMS if (it := sign.search(line)))
-    found = [(number, message) for number, message in chain(quoted, shown) if message] or _last_trouble(log, lines)
+    titled = (line for (_, title), line in pairwise(lines) if NODE_NAMES.match(title) and " " in line[1])
+    found = [(number, message) for number, message in chain(quoted, shown, titled) if message] or _last_trouble(
+        log, lines
+    )
     return (_failure(message, number, is_known=False) for number, message in found[:_MAX_COMPLAINTS])
 
 

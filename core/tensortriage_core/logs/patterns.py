@@ -45,6 +45,7 @@ PHRASES = _any_of(_DATA["messages"]["phrases"])
 MARKS = [re.compile(pattern) for pattern in _DATA["messages"]["marks"]]
 MENTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["mentions"]]
 SYMPTOMS = [re.compile(pattern) for pattern in _DATA["messages"]["symptoms"]]
+NODE_NAMES = _any_of(_DATA["messages"]["node_names"])
 TROUBLES = _any_of(_DATA["messages"]["troubles"])
 ASIDES = _any_of(_DATA["messages"]["asides"])
 CONTINUATIONS = _any_of(_DATA["messages"]["continuations"])
