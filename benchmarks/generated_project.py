@@ -92,13 +92,13 @@ def generated_store(folder: Path, events: int) -> tuple[Settings, int]:
     return Settings(data_dir=final, database_url=None, rate_limit=False), 1
 
 
-def fill(store: Store, events: int, seed: int = 0) -> int:
-    """Make a project with this many events, a hundredth as many groups and some triage. Return its id."""
+def fill(store: Store, events: int, seed: int = 0, groups: int | None = None) -> int:
+    """Make a project with this many events, by default a hundredth as many groups, and some triage. Return its id."""
     chance = random.Random(seed)
     with store.writing() as connection:
         project_id = create_project(connection, f"generated-{events}").id
     machines = _machines(chance, events // EVENTS_PER_INSTALL)
-    stream, group_ids = islice(_events(chance, machines, events), events), set()
+    stream, group_ids = islice(_events(chance, machines, events, groups or events // EVENTS_PER_GROUP), events), set()
     while batch := list(islice(stream, 500)):
         group_ids.update(stored.group_id for stored in store.add_events(project_id, batch, quota=False))
     for number, machine in enumerate(machines[: len(machines) // 20]):
@@ -150,14 +150,14 @@ def _failure(chance, number, causes):
     )
 
 
-def _events(chance, machines, total) -> Iterator[Event]:
+def _events(chance, machines, total, groups) -> Iterator[Event]:
     causes = [f"{family}/{word}" for family in FAMILIES for word in WORDS]
-    failures = Skewed(_failure(chance, n, chance.choices(causes, k=n % 3)) for n in range(total // EVENTS_PER_GROUP))
+    failures = Skewed(_failure(chance, n, chance.choices(causes, k=n % 3)) for n in range(groups))
     installs, models = Skewed(range(len(machines)), 0.4), Skewed(_model(chance, number) for number in range(500))
     unseen, start_s, made = list(failures.items), time.time() - DAYS * 86_400, 0
     while True:
         # Every group is made once, at an even pace over the first two thirds of the time.
-        behind = unseen and (len(failures.items) - len(unseen)) * EVENTS_PER_GROUP <= made * 1.5
+        behind = unseen and (len(failures.items) - len(unseen)) * total / groups <= made * 1.5
         failure, install = unseen.pop() if behind else failures.draw(chance), installs.draw(chance)
         while failure.needs_small_card and not machines[install].small and chance.random() < 0.9:
             install = installs.draw(chance)

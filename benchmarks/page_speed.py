@@ -75,7 +75,7 @@ def measure(folder, events, rounds):
         client = create_app(settings, store).test_client()
         client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {secret}"
         times = defaultdict(list)
-        times["(loading the facts, at start)"].append(_timed(store.indexes.warm))
+        times["(loading the facts, at start)"].append(_timed(queries.list_groups, store, project_id))
         visits = Visits(store, project_id)
         for done in range(-1, rounds):  # the first round compiles the templates
             for name, address in visits.draw().items():

@@ -13,6 +13,7 @@ from pydantic import (
     Field,
     HttpUrl,
     IPvAnyNetwork,
+    PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -58,6 +59,9 @@ class Settings(BaseSettings):
     facts_retention_days: PositiveInt = 400
     max_facts: PositiveInt = 2_000_000
     max_groups: PositiveInt = 100_000
+
+    counting_memory_mib: int = Field(default=256, ge=128)
+    counting_timeout_s: PositiveFloat = 30
 
     fixes_dir: DirectoryPath | None = None
     alert_urls: Annotated[tuple[str, ...], NoDecode] = Field(default=(), repr=False)

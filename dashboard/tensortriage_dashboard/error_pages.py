@@ -6,6 +6,7 @@ from werkzeug import exceptions
 from werkzeug.wrappers import Response
 
 from tensortriage_collector import errors
+from tensortriage_collector.counting.errors import CatchingUp, NoCounts
 from tensortriage_collector.store import StoreUnavailable
 from tensortriage_core.logs import LogTooLarge, NotText
 
@@ -23,6 +24,7 @@ _STATUSES: dict[type[Exception], type[exceptions.HTTPException]] = {
 def handle_errors(app: Flask) -> None:
     app.register_error_handler(exceptions.HTTPException, _answer)
     app.register_error_handler(StoreUnavailable, _unavailable)
+    app.register_error_handler(NoCounts, _no_counts)
     for kind in _STATUSES:
         app.register_error_handler(kind, _refuse)
 
@@ -35,6 +37,13 @@ def _refuse(error: Exception) -> Response:
 def _unavailable(_: Exception) -> Response:
     problem = "The database does not answer. Nothing was changed; try again shortly."
     return _answer(exceptions.ServiceUnavailable(problem, retry_after=RETRY_AFTER_S))
+
+
+def _no_counts(error: NoCounts) -> Response:
+    response = _answer(exceptions.ServiceUnavailable(str(error)))
+    if isinstance(error, CatchingUp):
+        response.headers["Retry-After"] = response.headers["Refresh"] = str(RETRY_AFTER_S)
+    return response
 
 
 def _answer(error: exceptions.HTTPException) -> Response:

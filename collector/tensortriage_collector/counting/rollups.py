@@ -1,41 +1,108 @@
-"""Keeps totals over all of a project's facts, so that a filter which passes most of them need only count the rest."""
+"""Keeps the results of the counts that pages ask for, and brings each up to date when it is asked for again.
 
-from dataclasses import replace
+A rollup is a sum over installs: each install adds its own events, and 1 to a count of distinct installs. So when some
+facts enter or leave a view, one can count their installs in the old view and the new, and add the difference.
+"""
 
-import numpy as np
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 
-from tensortriage_collector.counting.arrays import Ints, look_up
-from tensortriage_collector.counting.snapshot import Rollups, Snapshot
+from tensortriage_collector.counting.file import CacheFile, text
+from tensortriage_collector.counting.views import View, columns_in
 
-_NO_EVENTS, _NO_CODES = np.empty(0, np.int64), np.empty(0, np.int32)
-
-NO_ROLLUPS = Rollups(
-    facts=0, per_group=_NO_EVENTS, per_set=_NO_EVENTS, per_value={}, per_member=_NO_CODES, latest_set=_NO_CODES
-)
-
-
-def rolled_up(snapshot: Snapshot) -> Snapshot:
-    """Add the facts that the snapshot's rollups do not cover yet. Earlier snapshots keep their own."""
-    old, facts = snapshot.rollups, snapshot.facts
-    new = slice(old.facts, None)
-    sets, members, counts = facts.facet_set[new], facts.member[new], facts.count[new].astype(np.int64)
-    per_value = snapshot.per_value(snapshot.facets, sets, counts)
-    rollups = Rollups(
-        facts=len(facts.number),
-        per_group=_grown(old.per_group, len(snapshot.groups)),
-        per_set=_grown(old.per_set, snapshot.facet_sets),
-        per_value={
-            name: _grown(old.per_value.get(name, _NO_EVENTS), len(added)) + added for name, added in per_value.items()
-        },
-        per_member=_grown(old.per_member, len(snapshot.members.group)),
-        latest_set=_grown(old.latest_set, snapshot.installs, fill=-1),
-    )
-    np.add.at(rollups.per_group, facts.group[new], counts)
-    np.add.at(rollups.per_set, sets, counts)
-    np.add.at(rollups.per_member, members, np.int32(1))
-    rollups.latest_set[look_up(snapshot.members.install, members)] = sets
-    return replace(snapshot, rollups=rollups)
+MIN_FACTS = 20_000  # a smaller project is counted afresh sooner than a rollup is updated
+MAX_KEPT = 300  # for one project; the one asked for longest ago goes first
+MAX_CHANGED_SHARE = 0.03  # of the facts; past it, counting afresh is quicker
 
 
-def _grown(old: Ints, size: int, fill: int = 0) -> Ints:
-    return np.concatenate([old, np.full(size - len(old), fill, old.dtype)])
+@dataclass(frozen=True, slots=True)
+class Rollup:
+    sql: str  # reads `hits`, and gives a row of totals for each combination of the keys
+    keys: tuple[str, ...]
+    totals: tuple[str, ...] = ("events",)  # `events` first. Counting distinct things is right only for `installs`.
+
+    def over(self, view: View, facts: str = "facts") -> str:
+        return self.of(view.hits(self.sql, facts))
+
+    def of(self, hits: str) -> str:
+        totals = ", ".join(f"{total}::BIGINT AS {total}" for total in self.totals)
+        counted = f"WITH hits AS NOT MATERIALIZED {hits} {self.sql}"
+        return f"(SELECT {', '.join(self.keys)}, {totals} FROM ({counted}) WHERE events != 0)"
+
+
+class Rollups:
+    def __init__(self, file: CacheFile) -> None:
+        self._file = file
+        self._kept = {name: View(**json.loads(covers)) for name, covers in file.run("FROM rollups")}
+
+    def table(self, rollup: Rollup, view: View, topic: str, facts: int) -> str:
+        """What to select the rollup from. Views with one `topic` are expected to differ little, and share a table."""
+        if facts < MIN_FACTS:
+            return rollup.over(view)
+        name = "rollup_" + hashlib.sha256(f"{rollup} {view.facets} {topic}".encode()).hexdigest()[:24]
+        old = self._kept.pop(name, None)
+        if old != view:
+            with self._file.transaction():
+                if old is None or not self._update(name, rollup, old, view, int(facts * MAX_CHANGED_SHARE)):
+                    self._file.run(f"CREATE OR REPLACE TABLE {name} AS FROM {rollup.over(view)}")
+                self._file.run(f"""
+                    DELETE FROM rollups WHERE name = '{name}';
+                    INSERT INTO rollups VALUES ('{name}', {text(json.dumps(asdict(view)))})
+                """)
+                if len(self._kept) >= MAX_KEPT:
+                    self._drop(next(iter(self._kept)))
+        self._kept[name] = view
+        return name
+
+    def drop_all(self) -> None:
+        for name in list(self._kept):
+            self._drop(name)
+
+    def _drop(self, name: str) -> None:
+        self._file.run(f"DROP TABLE {name}; DELETE FROM rollups WHERE name = '{name}'")
+        del self._kept[name]
+
+    def _update(self, name: str, rollup: Rollup, old: View, new: View, most: int) -> bool:
+        """False if more than `most` facts have changed."""
+        needed = f"SELECT {columns_in(rollup.sql + ' ' + new.facets)} FROM facts"
+        parts = (f"({needed} WHERE {new.facets} AND {change} LIMIT {most + 1})" for change in _changes(old, new))
+        changes = " UNION ".join(parts)
+        changed = changes and self._file.value(f"CREATE OR REPLACE TEMP TABLE changed AS {changes}")
+        if not changed or changed > most:
+            return not changed
+        if "installs" in rollup.totals:
+            self._file.run(f"CREATE OR REPLACE TEMP TABLE changed AS {needed} SEMI JOIN changed USING (install)")
+        added = ", ".join(f"{total} = kept.{total} + difference.{total}" for total in rollup.totals)
+        self._file.run(f"""
+            MERGE INTO {name} AS kept USING {_difference(rollup, old, new)} AS difference
+            USING ({", ".join(rollup.keys)})
+            WHEN MATCHED AND kept.events + difference.events = 0 THEN DELETE
+            WHEN MATCHED THEN UPDATE SET {added}
+            WHEN NOT MATCHED THEN INSERT
+        """)
+        return True
+
+
+def _difference(rollup: Rollup, old: View, new: View) -> str:
+    """What the table `changed` adds to a rollup in the new view, less what it added in the old."""
+    if "installs" not in rollup.totals:
+        after, before = (view.hits(rollup.sql, "changed") for view in (new, old))
+        return rollup.of(f"(FROM {after} UNION ALL SELECT * REPLACE (-count AS count) FROM {before})")
+    after, before = (rollup.over(view, "changed") for view in (new, old))
+    totals = ", ".join(f"sum(sign * {total}) AS {total}" for total in rollup.totals)
+    signed = f"SELECT *, 1 AS sign FROM {after} UNION ALL SELECT *, -1 FROM {before}"
+    return f"(SELECT {', '.join(rollup.keys)}, {totals} FROM ({signed}) GROUP BY ALL)"
+
+
+def _changes(old: View, new: View) -> Iterator[str]:
+    """Conditions, one of which holds for each fact that the views count differently."""
+    if old.number != new.number:
+        yield f"number > {old.number} AND group_id IN (SELECT id FROM {new.shown})"
+    for bounds in (old.since_s, new.since_s), (old.until_s, new.until_s):
+        if min(bounds) != max(bounds):
+            yield f"time_s >= {min(bounds)} AND time_s < {max(bounds)}"
+    if (old.revision, old.groups) != (new.revision, new.groups):
+        before, after = (f"SELECT id, root FROM {view.shown}" for view in (old, new))
+        yield f"group_id IN (SELECT id FROM (({before} EXCEPT {after}) UNION ALL ({after} EXCEPT {before})))"

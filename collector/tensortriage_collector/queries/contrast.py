@@ -4,14 +4,13 @@ Each install is one observation, described by its latest event, so a crash loop 
 """
 
 import math
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from tensortriage_collector.counting.arrays import Flags, Ints
+from tensortriage_collector.counting.file import among
 from tensortriage_collector.counting.selection import Selection
-from tensortriage_collector.counting.snapshot import UNKNOWN, Facet
+from tensortriage_collector.counting.tables import UNKNOWN, per_value, place_of
 from tensortriage_collector.store.results import Contrast
 from tensortriage_collector.store.writing.appending import OTHER
 from tensortriage_core.facets import FACETS
@@ -30,46 +29,67 @@ _COMPARED = dict.fromkeys(
 @dataclass(frozen=True, slots=True)
 class _Trait:
     name: str
-    facet: Facet
     label: str
-    codes: list[int]
+    values: dict[int, str]  # by code
 
-    def held_by(self, sets: Ints) -> Flags:
-        wanted = np.zeros(len(self.facet.values), bool)
-        wanted[self.codes] = True
-        return wanted.take(self.facet.of_set.take(sets))
-
-    def counts(self, sets: Ints) -> tuple[int, int]:
-        """The installs that have the trait, and all whose value is known."""
-        return int(np.count_nonzero(self.held_by(sets))), int(np.count_nonzero(self.facet.of_set.take(sets)))
+    @property
+    def is_held(self) -> str:
+        return among(self.name, self.values)
 
 
-def contrasts(group: Selection) -> tuple[Contrast, ...]:
-    here = _latest_sets(group)
-    if np.count_nonzero(here >= 0) < MIN_INSTALLS:
-        return ()
-    elsewhere = group.snapshot.rollups.latest_set
-    here, elsewhere = here.compress(here >= 0), elsewhere.compress((elsewhere >= 0) & (here < 0))
+def contrasts(group: Selection) -> tuple[int, tuple[Contrast, ...]]:
+    """How many installs the group has, and what sets them apart."""
+    columns = ", ".join(_COMPARED)
+    last = "number IN (SELECT max(number) FROM hits GROUP BY install)"
+    installs = group.keep("here", f"SELECT install, {columns} FROM hits WHERE {last}")
+    if installs < MIN_INSTALLS:
+        return installs, ()
+    group.copy.update_latest()
+    group.keep("lately", f"SELECT {columns} FROM latest SEMI JOIN here USING (install)")
     supported, tested = [], 0
-    sides = [group.snapshot.per_value(_COMPARED, sets) for sets in (here, elsewhere)]
+    here = _by_value(group, per_value("here", list(_COMPARED), "count(*)"))
+    elsewhere = _by_value(group, f"FROM latest_values UNION ALL {per_value('lately', list(_COMPARED), '-count(*)')}")
     for name in _COMPARED:
-        facet, (ours, theirs) = group.snapshot.facets[name], (side[name] for side in sides)
-        ours[UNKNOWN] = theirs[UNKNOWN] = 0
-        tested += int(np.count_nonzero(ours + theirs)) * (3 if name == "vram" else 1)
-        for trait in _traits(name, facet, ours):
-            counts = int(ours[trait.codes].sum()), int(ours.sum()), int(theirs[trait.codes].sum()), int(theirs.sum())
+        ours, theirs = here[place_of(name)], elsewhere[place_of(name)]
+        tested += len(ours + theirs) * (3 if name == "vram" else 1)
+        for trait in _traits(name, group.values(name), ours):
+            held_here, held_elsewhere = (sum(side[code] for code in trait.values) for side in (ours, theirs))
+            counts = held_here, ours.total(), held_elsewhere, theirs.total()
             if (gap := _gap(*counts)) >= MIN_GAP:
                 supported.append((gap, trait, _contrast(trait, *counts)))
-    chosen: list[Contrast] = []
-    for _, trait, contrast in sorted(supported, key=lambda found: -found[0]):
-        if contrast.p_value * tested > SIGNIFICANCE or any(earlier.facet == trait.name for earlier in chosen):
-            continue
-        # A later trait must hold among the installs that share the earlier ones, or it is only their shadow.
-        counts = (*trait.counts(here), *trait.counts(elsewhere))
-        if _gap(*counts) >= MIN_GAP and fisher_p_value(*counts) <= SIGNIFICANCE:
-            chosen.append(contrast)
-            here, elsewhere = here.compress(trait.held_by(here)), elsewhere.compress(trait.held_by(elsewhere))
-    return tuple(chosen[:MAX_CONTRASTS])
+    supported.sort(key=lambda found: -found[0])
+    significant = [(trait, contrast) for _, trait, contrast in supported if contrast.p_value * tested <= SIGNIFICANCE]
+    return installs, tuple(_independent(group, significant))
+
+
+def _by_value(group: Selection, sql: str) -> Mapping[int, Counter[int]]:
+    """Installs by a facet's place and a known value's code."""
+    installs: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for place, code, count in group.rows(sql):
+        if code != UNKNOWN:
+            installs[place][code] += count
+    return installs
+
+
+def _independent(group: Selection, candidates: Sequence[tuple[_Trait, Contrast]]) -> Iterator[Contrast]:
+    """A later trait must hold among the installs that share the earlier ones, or it is only their shadow."""
+    earlier: list[str] = []
+    while candidates and len(earlier) < MAX_CONTRASTS:
+        (chosen, contrast), *rest = candidates
+        yield contrast
+        earlier.append(chosen.is_held)
+        rest = [(trait, contrast) for trait, contrast in rest if trait.name != chosen.name]
+        if not rest:
+            return
+        sums = ", ".join(f"count(*) FILTER ({it.is_held}), count(*) FILTER ({it.name} != {UNKNOWN})" for it, _ in rest)
+        here, everywhere, lately = (
+            group.rows(f"SELECT {sums} FROM {table} WHERE {' AND '.join(earlier)}")[0]
+            for table in ("here", "latest", "lately")
+        )
+        elsewhere = [whole - part for whole, part in zip(everywhere, lately, strict=True)]
+        tables = zip(here[::2], here[1::2], elsewhere[::2], elsewhere[1::2], strict=True)
+        holds = [_gap(*counts) >= MIN_GAP and fisher_p_value(*counts) <= SIGNIFICANCE for counts in tables]
+        candidates = rest[holds.index(True) :] if any(holds) else []
 
 
 def fisher_p_value(here: int, here_total: int, elsewhere: int, elsewhere_total: int) -> float:
@@ -89,22 +109,17 @@ def _log_choose(total: int, chosen: int) -> float:
     return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)
 
 
-def _latest_sets(selection: Selection) -> Ints:
-    """Each install's latest facet set, or -1."""
-    sets = np.full(selection.snapshot.installs, -1, np.int32)
-    sets[selection.install] = selection.facet_set
-    return sets
-
-
-def _traits(name: str, facet: Facet, ours: Ints) -> Iterator[_Trait]:
-    for code in np.flatnonzero(ours >= max(MIN_INSTALLS, MIN_GAP * ours.sum())).tolist():
-        if facet.values[code] != OTHER:
-            yield _Trait(name, facet, str(facet.values[code]), [code])
+def _traits(name: str, values: Mapping[int, str | None], ours: Counter[int]) -> Iterator[_Trait]:
+    least = max(MIN_INSTALLS, MIN_GAP * ours.total())
+    for code in sorted(ours):
+        if ours[code] >= least and values[code] != OTHER:
+            yield _Trait(name, str(values[code]), {code: str(values[code])})
     if name == "vram":
-        sizes = {code: int(value[:-3]) for code, value in enumerate(facet.values) if value and value.endswith(" GB")}
+        sizes = {code: int(value[:-3]) for code, value in values.items() if value and value.endswith(" GB")}
         for bound in sorted(size for code, size in sizes.items() if ours[code]):
-            yield _Trait(name, facet, f"{bound} GB or less", [code for code, size in sizes.items() if size <= bound])
-            yield _Trait(name, facet, f"{bound} GB or more", [code for code, size in sizes.items() if size >= bound])
+            for word, sign in ("less", 1), ("more", -1):
+                within = {code: str(values[code]) for code, size in sizes.items() if sign * size <= sign * bound}
+                yield _Trait(name, f"{bound} GB or {word}", within)
 
 
 def _gap(here: int, here_total: int, elsewhere: int, elsewhere_total: int) -> float:
@@ -116,7 +131,7 @@ def _contrast(trait: _Trait, here: int, here_total: int, elsewhere: int, elsewhe
     return Contrast(
         facet=trait.name,
         label=trait.label,
-        values=tuple(str(trait.facet.values[code]) for code in trait.codes),
+        values=tuple(trait.values.values()),
         here=here,
         here_total=here_total,
         elsewhere=elsewhere,

@@ -1,16 +1,15 @@
 """Everything on a group's page."""
 
-import numpy as np
 from sqlalchemy import Connection, select
 
-from tensortriage_collector.counting.filters import EVERYTHING
+from tensortriage_collector.counting.cache import reading
+from tensortriage_collector.counting.file import among
 from tensortriage_collector.counting.loading import words_of
-from tensortriage_collector.counting.selection import family_of, select_facts
-from tensortriage_collector.counting.snapshot import DELETED, Snapshot
+from tensortriage_collector.counting.selection import Selection
 from tensortriage_collector.queries.contrast import contrasts
-from tensortriage_collector.queries.facets import day_counts, facet_shares
+from tensortriage_collector.queries.facets import day_counts, events_per_value, facet_shares
 from tensortriage_collector.queries.groups import read_groups
-from tensortriage_collector.queries.listing import Tally, group_rows
+from tensortriage_collector.queries.listing import group_rows
 from tensortriage_collector.store.codec import read_events
 from tensortriage_collector.store.merging import merged_under
 from tensortriage_collector.store.releases import in_order
@@ -35,22 +34,24 @@ _SIMILAR_CANDIDATES = 40
 
 def group_detail(store: Store, project_id: int, group_id: int) -> GroupDetail:
     """The group, or the one that it was merged into."""
-    with store.indexes.reading(project_id) as (connection, snapshot):
+    with reading(store, project_id) as (connection, everything):
         [root_id] = roots_of(connection, project_id, [group_id])
-        family, shown = with_merged(connection, [root_id]), family_of(snapshot, root_id)
-        selection = select_facts(snapshot, EVERYTHING).of_groups(shown)
-        facets = facet_shares(snapshot, selection.events_per_set, FACETS)
-        [row] = group_rows(connection, Tally(selection, EVERYTHING, shown), snapshot.groups.codes([root_id]))
+        family, selection = with_merged(connection, [root_id]), everything.of_roots([root_id], f"group {root_id}")
+        events = events_per_value(selection, [*FACETS, "day"])
+        facets = facet_shares(selection, events, FACETS)
+        installs, traits = contrasts(selection)
+        reach = {root_id: (read_groups(connection, [root_id])[root_id].events, installs)}
+        [row] = group_rows(connection, selection, reach, {root_id: events})
         return GroupDetail(
             group=row,
             causes=_causes(connection, project_id, family, facets["cause"]),
-            days=day_counts(selection),
-            releases=_releases(snapshot, facets["release"]),
+            days=day_counts(events),
+            releases=_releases(selection, facets["release"]),
             facets=facets,
-            contrasts=contrasts(selection),
+            contrasts=traits,
             signatures=_signatures(connection, root_id, family),
             merged=_merged(connection, root_id),
-            similar=_similar(connection, snapshot, root_id),
+            similar=_similar(connection, everything, root_id),
             links=_links(connection, family),
             history=_history(connection, family),
         )
@@ -65,9 +66,9 @@ def _causes(connection: Connection, project_id: int, family: list[int], causes: 
     )
 
 
-def _releases(snapshot: Snapshot, shares: tuple[Share, ...]) -> tuple[Share, ...]:
+def _releases(selection: Selection, shares: tuple[Share, ...]) -> tuple[Share, ...]:
     by_name = {share.value: share for share in shares}
-    names = in_order([name for name in snapshot.facets["release"].values if name and name in by_name])
+    names = in_order([name for name in selection.values("release").values() if name and name in by_name])
     return tuple(by_name[name] for name in (*names, None) if name in by_name)
 
 
@@ -95,17 +96,18 @@ def _merged(connection: Connection, root_id: int) -> tuple[MergedGroup, ...]:
     )
 
 
-def _similar(connection: Connection, snapshot: Snapshot, root_id: int) -> tuple[SimilarGroup, ...]:
+def _similar(connection: Connection, everything: Selection, root_id: int) -> tuple[SimilarGroup, ...]:
     """Shortlist the groups that share the rarest words of the signature, then score those properly."""
-    known = snapshot.groups
     text = connection.execute(select(groups.c.signature_text).where(groups.c.id == root_id)).scalar_one()
-    shared = np.zeros(len(known))
-    for word in words_of(text):
-        codes = np.array(snapshot.words[word][:], np.intp)  # none, if an erasure has changed the signature
-        shared[codes[codes < len(known)]] += 1 / np.sqrt(len(codes) or 1)
-    shared[family_of(snapshot, root_id) | (known.state == DELETED)] = 0
-    shortlist = known.id.take(np.argsort(-shared, kind="stable")[: min(np.count_nonzero(shared), _SIMILAR_CANDIDATES)])
-    query = select(groups.c.id, groups.c.root_id, groups.c.signature_text).where(groups.c.id.in_(shortlist.tolist()))
+    shortlist = everything.rows(f"""
+        WITH shared AS (
+            SELECT group_id, 1 / sqrt(count(*) OVER (PARTITION BY word)) AS rarity
+            FROM words WHERE {among("word", words_of(text))}
+        )
+        SELECT id FROM shared JOIN shown ON id = group_id WHERE root != {root_id}
+        GROUP BY id ORDER BY round(sum(rarity), 9) DESC, id LIMIT {_SIMILAR_CANDIDATES}
+    """)
+    query = select(*groups.c["id", "root_id", "signature_text"]).where(groups.c.id.in_([id for (id,) in shortlist]))
     scores: dict[int, float] = {}
     for row in connection.execute(query):
         other = row.root_id or row.id

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 from sqlalchemy import Connection, select
 
-from tensortriage_collector.counting.arrays import Ints
+from tensortriage_collector.counting.cache import reading
 from tensortriage_collector.counting.filters import EVERYTHING, Filter
-from tensortriage_collector.counting.selection import family_of, select_facts
+from tensortriage_collector.counting.selection import Selection
 from tensortriage_collector.errors import NotFound
 from tensortriage_collector.protocols.event_ids import canonical_id
 from tensortriage_collector.queries.groups import read_groups
@@ -23,6 +22,7 @@ from tensortriage_core.records import clip_text
 
 _MAX_ASKED = 10_000
 _SAMPLES_AT_ONCE = 100
+_ORDER = ("time_s", "number")
 
 
 def get_event(store: Store, project_id: int, event_id: str) -> StoredEvent:
@@ -45,28 +45,27 @@ def list_events(
 ) -> EventPage:
     """A group's events that pass the filter's facets and times."""
     checked_limit(limit)
-    with store.indexes.reading(project_id) as (connection, snapshot):
-        [root_id] = roots_of(connection, project_id, [group_id])
-        selection = select_facts(snapshot, where).of_groups(family_of(snapshot, root_id))
-        keys = [selection.time_s, selection.number]
-        order = ranked(keys, cursor)
-        numbers = _first_stored(connection, project_id, selection.number.take(order), limit + 1)
-        events = read_events(connection, project_id, numbers[:limit])
-    more = len(numbers) > limit
+    narrowed = Filter(facets=where.facets, since=where.since, until=where.until)
+    with reading(store, project_id, narrowed) as (connection, selection):
+        family = selection.of_roots(roots_of(connection, project_id, [group_id]), "")
+        found = _first_stored(connection, family, cursor, limit + 1)
+        numbers = [number for _, number in found[:limit]]
+        events = read_events(connection, project_id, numbers)
     return EventPage(
-        events=tuple(events[number] for number in numbers[:limit]),
-        next=cursor_at(keys, int(np.searchsorted(selection.number, numbers[limit - 1]))) if more else None,
+        events=tuple(events[number] for number in numbers),
+        next=cursor_at(found[limit - 1]) if len(found) > limit else None,
     )
 
 
 def neighbours(store: Store, project_id: int, event_id: str) -> Neighbours:
-    with store.indexes.reading(project_id) as (connection, snapshot):
+    with reading(store, project_id) as (connection, everything):
         number, root_id = _locate(connection, project_id, event_id)
-        selection = select_facts(snapshot, EVERYTHING).of_groups(family_of(snapshot, root_id))
-        numbers = selection.number.take(ranked([selection.time_s, selection.number], None))
-        place = int(np.argmax(numbers == number))
+        ours = facts.c.project_id == project_id
+        time_s = connection.execute(select(facts.c.time_s).where(ours, facts.c.number == number)).scalar_one()
+        family, here = everything.of_roots([root_id], ""), cursor_at([time_s, number])
         newer, older = (
-            _first_id(connection, project_id, side) for side in (numbers[:place][::-1], numbers[place + 1 :])
+            connection.scalar(select(facts.c.event_id).where(ours, facts.c.number == found[0][1])) if found else None
+            for found in (_first_stored(connection, family, here, 1, rising=rising) for rising in (True, False))
         )
     return Neighbours(newer=newer, older=older)
 
@@ -101,20 +100,17 @@ def _locate(connection: Connection, project_id: int, event_id: str) -> tuple[int
     return row[0], row[1]
 
 
-def _first_stored(connection: Connection, project_id: int, candidates: Ints, wanted: int) -> list[int]:
-    """The first candidates that still have a body. Most do, so it asks about few at first."""
-    found: list[int] = []
-    start, size = 0, wanted
-    while start < len(candidates) and len(found) < wanted:
-        asked = candidates[start : start + size].tolist()
-        query = select(bodies.c.number).where(bodies.c.project_id == project_id, bodies.c.number.in_(asked))
-        stored = set(connection.scalars(query))
-        found += [number for number in asked if number in stored]
-        start, size = start + size, min(size * 8, _MAX_ASKED)
-    return found[:wanted]
-
-
-def _first_id(connection: Connection, project_id: int, candidates: Ints) -> str | None:
-    numbers = _first_stored(connection, project_id, candidates, 1)
-    query = select(facts.c.event_id).where(facts.c.project_id == project_id, facts.c.number.in_(numbers))
-    return str(connection.scalar(query)) if numbers else None
+def _first_stored(
+    connection: Connection, family: Selection, cursor: str | None, wanted: int, *, rising: bool = False
+) -> list[tuple[int, ...]]:
+    """The times and numbers of the first events that still have a body. Most do, so it asks about few at first."""
+    found: list[tuple[int, ...]] = []
+    size = 4 * wanted
+    while True:
+        asked = family.rows(f"SELECT time_s, number FROM hits {ranked(_ORDER, cursor, size, rising=rising)}")
+        among = bodies.c.project_id == family.copy.project_id, bodies.c.number.in_([number for _, number in asked])
+        stored = set(connection.scalars(select(bodies.c.number).where(*among)))
+        found += [row for row in asked if row[1] in stored]
+        if len(found) >= wanted or len(asked) < size:
+            return found[:wanted]
+        cursor, size = cursor_at(asked[-1]), min(size * 16, _MAX_ASKED)

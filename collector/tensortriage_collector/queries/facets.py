@@ -1,27 +1,18 @@
 """Events counted by facet and by day."""
 
 import time
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 
-import numpy as np
-
-from tensortriage_collector.counting.arrays import Flags, Ints, cells, look_up, places, total_per, total_per_run
+from tensortriage_collector.counting.cache import reading
 from tensortriage_collector.counting.filters import EVERYTHING, Filter
-from tensortriage_collector.counting.selection import (
-    STATES,
-    Selection,
-    all_of,
-    matching_sets,
-    select_facts,
-    shown_groups,
-)
-from tensortriage_collector.counting.snapshot import Snapshot
+from tensortriage_collector.counting.rollups import Rollup
+from tensortriage_collector.counting.selection import DAY_S, STATES, Selection, checked_facet
+from tensortriage_collector.counting.tables import per_value, place_of
 from tensortriage_collector.store.results import DayCount, FacetCounts, Share
 from tensortriage_collector.store.store import Store
 
-DAY_S = 86_400
 CHART_DAYS = 90
 SIDEBAR_FACETS = (
     "owner",
@@ -39,77 +30,73 @@ SIDEBAR_FACETS = (
     "cause",
 )
 
+Events = dict[str, dict[int, int]]  # by a facet and its code, or by "day" and the day since 1970
+
+_PER_GROUP = Rollup("SELECT root, sum(count) AS events FROM hits GROUP BY root", ("root",))
+
 
 def facet_counts(store: Store, project_id: int, where: Filter = EVERYTHING) -> FacetCounts:
     """Events for each value of the sidebar's facets and of those in the filter, and groups for each status."""
-    with store.indexes.reading(project_id) as (connection, snapshot):
-        of_any_status = shown_groups(connection, snapshot, replace(where, status=None))
-        shown = of_any_status & shown_groups(connection, snapshot, Filter(status=where.status))
-    matching = matching_sets(snapshot, where)
-    per_set = select_facts(snapshot, replace(where, facets={})).of_groups(shown).events_per_set
-    facets = facet_shares(
-        snapshot, per_set, [name for name in SIDEBAR_FACETS if name not in matching], matching.values()
-    )
-    for name in matching:
-        facets |= facet_shares(snapshot, per_set, [name], (flags for other, flags in matching.items() if other != name))
-    in_order = {name: facets[name] for name in dict.fromkeys([*SIDEBAR_FACETS, *matching])}
-    return FacetCounts(facets=in_order, statuses=_statuses(snapshot, where, of_any_status))
+    chosen = {name: values for name, values in where.facets.items() if checked_facet(name) and values}
+    with reading(store, project_id, where) as (_, selection):
+        events = events_per_value(selection, SIDEBAR_FACETS)
+        for name in chosen:
+            others = selection.but(facets={other: values for other, values in chosen.items() if other != name})
+            events[name] = events_per_value(others, SIDEBAR_FACETS if name in SIDEBAR_FACETS else [name])[name]
+        return FacetCounts(facets=facet_shares(selection, events, events), statuses=_statuses(selection))
 
 
-def events_per_group(selection: Selection, where: Filter, shown: Flags) -> Ints:
+def events_per_value(selection: Selection, names: Iterable[str]) -> Events:
+    events: Events = {name: {} for name in names}
+    rollup = Rollup(per_value("hits", list(events), "sum(count) AS events"), ("facet", "code"))
+    by_place = {place_of(name): counts for name, counts in events.items()}
+    for place, code, count in selection.rows(f"FROM {selection.rolled_up(rollup)}"):
+        by_place[place][code] = count
+    return events
+
+
+def events_per_group_and_value(selection: Selection, names: list[str]) -> Mapping[int, Events]:
+    rollup = Rollup(per_value("hits", names, "sum(count) AS events", key="root"), ("root", "facet", "code"))
+    events: defaultdict[int, Events] = defaultdict(lambda: {name: {} for name in names})
+    named = {place_of(name): name for name in names}
+    for root, place, code, count in selection.rows(f"FROM {selection.rolled_up(rollup)}"):
+        events[root][named[place]][code] = count
+    return events
+
+
+def expired_per_group(selection: Selection) -> str:
     """Of an expired fact only its group is known, so it counts under a filter that asks nothing else."""
-    known = selection.snapshot.groups
-    expired = 0 if where.narrows_events else total_per(known.root, known.expired_events, len(known))
-    return (selection.events_per_root + expired) * shown
+    counts = "false" if selection.where.narrows_events else "expired_events > 0"
+    return f"(SELECT root, sum(expired_events) AS events FROM shown WHERE {counts} GROUP BY root)"
 
 
-def facet_shares(
-    snapshot: Snapshot, per_set: Ints, names: Collection[str], tests: Iterable[Flags] = ()
-) -> dict[str, tuple[Share, ...]]:
-    """The shares of the named facets, over the facet sets that pass the tests."""
-    counted = events_per_value(snapshot, per_set, names, tests)
-    return {name: shares(snapshot.facets[name].values, events) for name, events in counted.items()}
+def facet_shares(selection: Selection, events: Events, names: Iterable[str]) -> dict[str, tuple[Share, ...]]:
+    """For each facet, the values that have events, commonest first. Of equals, the one seen first leads."""
+    return {
+        name: tuple(Share(selection.values(name)[code], events[name][code]) for code in commonest(events[name]))
+        for name in names
+    }
 
 
-def events_per_value(
-    snapshot: Snapshot, per_set: Ints, names: Collection[str], tests: Iterable[Flags] = ()
-) -> dict[str, Ints]:
-    """Counts the sets within the selection or those without, whichever are fewer."""
-    whole, passed = snapshot.rollups, all_of(tests, len(per_set))
-    within, without = passed & (per_set > 0), ~passed | (per_set < whole.per_set)
-    if np.count_nonzero(within) <= np.count_nonzero(without):
-        used = places(within)
-        return snapshot.per_value(names, used, look_up(per_set, used))
-    used = places(without)
-    rest = look_up(whole.per_set, used) - look_up(per_set, used) * look_up(passed, used)
-    return {name: whole.per_value[name] - events for name, events in snapshot.per_value(names, used, rest).items()}
+def commonest(events: Mapping[int, int]) -> list[int]:
+    return sorted(events, key=lambda code: (-events[code], code))
 
 
-def shares(values: Sequence[str | None], events: Ints, limit: int | None = None) -> tuple[Share, ...]:
-    """The values that have events, commonest first. Of equals, the one seen first leads."""
-    codes = np.argsort(-events, kind="stable")[: np.count_nonzero(events)][:limit]
-    return tuple(Share(values[code], count) for code, count in zip(codes.tolist(), events[codes].tolist(), strict=True))
-
-
-def events_per_day(selection: Selection, days: int, bins: Ints, size: int) -> Ints:
-    """One row for each bin, with a count for each of the last UTC days."""
-    start_s = (int(time.time()) // DAY_S - days + 1) * DAY_S
-    recent = places(selection.time_s >= start_s)
-    day = (look_up(selection.time_s, recent) - np.uint32(start_s)) // np.uint32(DAY_S)
-    np.minimum(day, days - 1, out=day)  # another collector's clock may already be in tomorrow
-    at = cells(look_up(bins, recent), day, days, size * days)
-    return total_per(at, look_up(selection.count, recent), size * days).reshape(size, days)
-
-
-def day_counts(selection: Selection) -> tuple[DayCount, ...]:
+def last_days(events: Mapping[int, int], days: int) -> dict[int, int]:
+    """The events of each of the last UTC days, today last."""
     today = int(time.time()) // DAY_S
-    day = np.minimum(selection.time_s.astype(np.uint32, copy=False) // np.uint32(DAY_S), today)
-    counts = total_per_run(day, selection.count, today + 1)[-CHART_DAYS:].tolist()
-    first = date(1970, 1, 1) + timedelta(days=today - CHART_DAYS + 1)
-    return tuple(DayCount(first + timedelta(days=place), events) for place, events in enumerate(counts))
+    counts = {day: events.get(day, 0) for day in range(today - days + 1, today)}
+    return counts | {today: sum(count for day, count in events.items() if day >= today)}  # a clock may be ahead
 
 
-def _statuses(snapshot: Snapshot, where: Filter, shown: Flags) -> dict[str, int]:
-    known = snapshot.groups
-    states = known.state[events_per_group(select_facts(snapshot, where), where, shown) > 0]
-    return {status: int(np.isin(states, wanted).sum()) for status, wanted in STATES.items()}
+def day_counts(events: Events) -> tuple[DayCount, ...]:
+    counts = last_days(events["day"], CHART_DAYS)
+    return tuple(DayCount(date(1970, 1, 1) + timedelta(days=day), count) for day, count in counts.items())
+
+
+def _statuses(selection: Selection) -> dict[str, int]:
+    selection = selection.but(status=None)
+    hit = selection.rolled_up(_PER_GROUP), expired_per_group(selection)
+    among_hit = " UNION ALL ".join(f"SELECT root FROM {source}" for source in hit)
+    groups = dict(selection.rows(f"SELECT state, count(*) FROM shown WHERE id IN ({among_hit}) GROUP BY state"))
+    return {status: sum(groups.get(state, 0) for state in states) for status, states in STATES.items()}

@@ -1,43 +1,43 @@
 """The ranked list of groups."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from functools import cached_property
+from typing import get_args
 
-import numpy as np
 from sqlalchemy import Connection
 
-from tensortriage_collector.counting.arrays import Flags, Ints, cells, look_up, total_per
+from tensortriage_collector.counting.cache import reading
 from tensortriage_collector.counting.filters import EVERYTHING, Filter, Sort
-from tensortriage_collector.counting.selection import Selection, select_facts, shown_groups
+from tensortriage_collector.counting.rollups import Rollup
+from tensortriage_collector.counting.selection import DAY_S, Selection
 from tensortriage_collector.errors import Invalid
-from tensortriage_collector.queries.facets import DAY_S, events_per_day, events_per_group, shares
+from tensortriage_collector.queries.facets import (
+    Events,
+    events_per_group_and_value,
+    expired_per_group,
+    facet_shares,
+    last_days,
+)
 from tensortriage_collector.queries.groups import read_groups, utc_time
 from tensortriage_collector.queries.paging import checked_limit, cursor_at, ranked
-from tensortriage_collector.store.results import Group, GroupPage, GroupRow, Share, Totals
+from tensortriage_collector.store.results import Group, GroupPage, GroupRow, Totals
 from tensortriage_collector.store.store import Store
 
 TREND_DAYS = 30
 TOP_VALUES = 3
 
 _WEEK_S = 7 * DAY_S
-
-
-class Tally:
-    """The events and installs of each shown group under one filter."""
-
-    def __init__(self, selection: Selection, where: Filter, shown: Flags) -> None:
-        self.selection, self.narrowed, self._shown = selection, where.narrows_events, shown
-        self.events = events_per_group(selection, where, shown)
-
-    @cached_property
-    def installs(self) -> Ints:
-        return self.selection.installs_per_root()
-
-    def totals(self) -> Totals:
-        groups = int(np.count_nonzero(self.events))
-        return Totals(groups=groups, events=int(self.events.sum()), installs=self.selection.installs(self._shown))
+_TOP_FACETS = ["cause", "gpu", "format"]
+_RANKING = ("score", "events", "root")
+_REACH = Rollup(
+    """
+    SELECT root, sum(count) AS events, count(DISTINCT install) AS installs FROM hits GROUP BY root
+    UNION ALL SELECT 0, sum(count), count(DISTINCT install) FROM hits  -- all groups together
+    """,
+    ("root",),
+    ("events", "installs"),
+)
 
 
 def list_groups(
@@ -50,76 +50,87 @@ def list_groups(
     cursor: str | None = None,
 ) -> GroupPage:
     checked_limit(limit)
-    if sort not in _SCORES:
-        raise Invalid(f"There is no order {sort!r}. Use one of: {', '.join(_SCORES)}.")
-    with store.indexes.reading(project_id) as (connection, snapshot):
-        shown = shown_groups(connection, snapshot, where)
-        tally = Tally(select_facts(snapshot, where), where, shown)
-        hit = np.flatnonzero(tally.events)
-        keys = [key.take(hit) for key in (_SCORES[sort](tally), tally.events, snapshot.groups.id)]
-        order = ranked(keys, cursor)
+    if sort not in get_args(Sort):
+        raise Invalid(f"There is no order {sort!r}. Use one of: {', '.join(get_args(Sort))}.")
+    with reading(store, project_id, where) as (connection, selection):
+        found = _ranking(selection, sort, cursor, limit + 1)
+        reach = {root: (events, installs) for _, events, root, installs in found[:limit]}
+        listed = selection.of_roots(reach, f"{sort} {limit} {cursor}")
         return GroupPage(
-            groups=group_rows(connection, tally, hit.take(order[:limit])),
-            next=cursor_at(keys, order[limit - 1]) if len(order) > limit else None,
-            totals=tally.totals(),
+            groups=group_rows(connection, listed, reach, events_per_group_and_value(listed, [*_TOP_FACETS, "day"])),
+            next=cursor_at(found[limit - 1][:3]) if len(found) > limit else None,
+            totals=totals(selection),
         )
 
 
-def group_rows(connection: Connection, tally: Tally, roots: Ints) -> tuple[GroupRow, ...]:
-    known, size = tally.selection.snapshot.groups, len(roots)
-    lines = np.full(len(known), size, np.uint16)
-    lines[roots] = np.arange(size)
-    lines = lines.take(known.root)
-    listed = tally.selection.of_groups(lines < size)
-    line = look_up(lines, listed.group)
-    trends, growth = events_per_day(listed, TREND_DAYS, line, size), _growth(listed, line, size)
-    causes, gpus, formats = (_top_values(listed, name, line, size) for name in ("cause", "gpu", "format"))
-    picks = {"first_seen": np.minimum, "last_seen": np.maximum} if tally.narrowed else {}
-    seen = {name: _extreme(pick, listed, line, size).tolist() for name, pick in picks.items()}
-    groups = read_groups(connection, known.id.take(roots).tolist())
-    rows = []
-    for place, root in enumerate(roots):
-        group = groups[int(known.id[root])]
-        values = {field.name: getattr(group, field.name) for field in fields(Group)}
-        values |= {name: utc_time(times[place]) for name, times in seen.items()} | {"events": int(tally.events[root])}
+def reach_of(selection: Selection) -> str:
+    """What to select each group's `events` and `installs` from. The `root` 0 has the installs of all together."""
+    return f"""(
+        SELECT root, coalesce(kept.events, 0) + coalesce(expired.events, 0) AS events, coalesce(installs, 0) AS installs
+        FROM {selection.rolled_up(_REACH)} AS kept FULL JOIN {expired_per_group(selection)} AS expired USING (root)
+    )"""
+
+
+def totals(selection: Selection) -> Totals:
+    [(groups, events, installs)] = selection.rows(f"""
+        SELECT count(*) FILTER (root > 0), sum(events) FILTER (root > 0), sum(installs) FILTER (root = 0)
+        FROM {reach_of(selection)}
+    """)
+    return Totals(groups=groups, events=events or 0, installs=installs or 0)
+
+
+def group_rows(
+    connection: Connection, listed: Selection, reach: dict[int, tuple[int, int]], per_value: Mapping[int, Events]
+) -> tuple[GroupRow, ...]:
+    """`reach` has each group's events and installs, in the order of the rows."""
+    growth = dict(listed.rows(_growth()))
+    times = "SELECT root, min(time_s), max(time_s) FROM hits GROUP BY root"
+    seen = {root: ends for root, *ends in listed.rows(times)} if listed.where.narrows_events else {}
+    groups, rows = read_groups(connection, reach), []
+    for root, (events, installs) in reach.items():
+        counted = per_value[root]
+        values = {field.name: getattr(groups[root], field.name) for field in fields(Group)}
+        values["events"] = events
+        values |= zip(("first_seen", "last_seen"), map(utc_time, seen.get(root, ())), strict=False)
+        causes, gpus, formats = (
+            tuple(share for share in shares if share.value is not None)[:TOP_VALUES]
+            for shares in facet_shares(listed, counted, _TOP_FACETS).values()
+        )
         row = GroupRow(
             **values,
-            installs=int(tally.installs[root]),
-            cause=causes[place][0].value if causes[place] else None,
-            trend=tuple(trends[place].tolist()),
-            growth=int(growth[place]),
-            gpus=gpus[place],
-            formats=formats[place],
+            installs=installs,
+            cause=causes[0].value if causes else None,
+            trend=tuple(last_days(counted["day"], TREND_DAYS).values()),
+            growth=growth.get(root, 0),
+            gpus=gpus,
+            formats=formats,
         )
         rows.append(row)
     return tuple(rows)
 
 
-def _top_values(listed: Selection, name: str, line: Ints, size: int) -> Sequence[tuple[Share, ...]]:
-    facet = listed.snapshot.facets[name]
-    width = len(facet.values)
-    bins = cells(line, look_up(facet.of_set, listed.facet_set), width, size * width)
-    counts = total_per(bins, listed.count, size * width)
-    return [shares(facet.values[1:], row[1:], TOP_VALUES) for row in counts.reshape(size, width)]
+def _ranking(selection: Selection, sort: Sort, cursor: str | None, limit: int) -> Sequence[tuple[int, ...]]:
+    """Rows of score, events, group and installs."""
+
+    def ranked_by(score: str, source: str = "") -> Sequence[tuple[int, ...]]:
+        scored = f"SELECT {score} AS score, events, root, installs FROM {reach_of(selection)} {source} WHERE root > 0"
+        return selection.rows(f"FROM ({scored}) {ranked(_RANKING, cursor, limit)}")
+
+    if sort == "growth":
+        return ranked_by("coalesce(growth, 0)", f"LEFT JOIN ({_growth()}) USING (root)")
+    if sort != "recent":
+        return ranked_by(sort)
+    last_seen = "SELECT root, max(time_s) AS last_s FROM hits WHERE time_s >= {} GROUP BY root"
+    for days in 1, 8:  # a busy project fills the page from these, and the older facts are never read
+        found = ranked_by("last_s", f"JOIN ({last_seen.format(int(time.time()) - days * DAY_S)}) USING (root)")
+        if len(found) == limit:
+            return found
+    return ranked_by("coalesce(last_s, 0)", f"LEFT JOIN ({last_seen.format(0)}) USING (root)")
 
 
-def _growth(selection: Selection, bins: Ints, size: int) -> Ints:
+def _growth() -> str:
     week_ago = int(time.time()) - _WEEK_S
-    recent = np.flatnonzero(selection.time_s > week_ago - _WEEK_S)
-    signs = np.where(selection.time_s.take(recent) > week_ago, 1, -1)
-    return total_per(bins.take(recent), selection.count.take(recent) * signs, size)
-
-
-def _extreme(pick: np.ufunc, selection: Selection, bins: Ints, size: int) -> Ints:
-    times = selection.time_s
-    extremes = np.full(size, times.max(initial=0) if pick is np.minimum else 0, times.dtype)
-    pick.at(extremes, bins, times)
-    return extremes
-
-
-_SCORES: dict[str, Callable[[Tally], Ints]] = {
-    "installs": lambda tally: tally.installs,
-    "events": lambda tally: tally.events,
-    "recent": lambda tally: _extreme(np.maximum, tally.selection, tally.selection.root, len(tally.events)),
-    "growth": lambda tally: _growth(tally.selection, tally.selection.root, len(tally.events)),
-}
+    return f"""
+        SELECT root, sum(if(time_s > {week_ago}, count, -count)) AS growth
+        FROM hits WHERE time_s > {week_ago - _WEEK_S} GROUP BY root
+    """

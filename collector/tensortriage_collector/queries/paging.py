@@ -3,9 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
-from tensortriage_collector.counting.arrays import Flags, Ints
 from tensortriage_collector.errors import Invalid
 
 MAX_LIMIT = 1000
@@ -19,21 +16,17 @@ def checked_limit(limit: int) -> int:
     return limit
 
 
-def ranked(keys: Sequence[Ints], cursor: str | None) -> Ints:
-    """The places of the rows that follow the cursor, largest keys first. The last key must be unique."""
-    places = np.arange(len(keys[0])) if not cursor else np.flatnonzero(_after(keys, cursor))
-    return places.take(np.lexsort([key.take(places) for key in reversed(keys)])[::-1])
-
-
-def cursor_at(keys: Sequence[Ints], place: int) -> str:
-    return "_".join(str(key[place]) for key in keys)
-
-
-def _after(keys: Sequence[Ints], cursor: str) -> Flags:
+def ranked(keys: Sequence[str], cursor: str | None, limit: int, *, rising: bool = False) -> str:
+    """The end of a query: the rows that follow the cursor, largest keys first. The last key must be unique."""
+    order = f"ORDER BY {', '.join(key if rising else f'{key} DESC' for key in keys)} LIMIT {limit}"
+    if not cursor:
+        return order
     bounds = cursor.split("_")
     if len(bounds) != len(keys) or not all(map(_KEY.fullmatch, bounds)):
         raise Invalid("This cursor is damaged. Pass the `next` of the page before, or start without one.")
-    after = np.zeros(len(keys[0]), bool)
-    for key, bound in zip(reversed(keys), map(int, reversed(bounds)), strict=True):
-        after = (key < bound) | ((key == bound) & after)
-    return after
+    beyond = ">" if rising else "<"
+    return f"WHERE {keys[0]} {beyond}= {bounds[0]} AND ({', '.join(keys)}) {beyond} ({', '.join(bounds)}) {order}"
+
+
+def cursor_at(keys: Sequence[int]) -> str:
+    return "_".join(map(str, keys))

@@ -1,43 +1,53 @@
 """Failure rates in which no one install or address outweighs the rest."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from statistics import median_high, median_low
-from typing import NamedTuple
-
+from tensortriage_collector.counting.selection import Selection
 from tensortriage_collector.store.results import Rate
+from tensortriage_collector.store.writing.batch import USAGE_FACETS
 
 FULL_WEIGHT = 50  # attempts of one sender that always count in full
 TIMES_TYPICAL = 3
 
 
-class Attempts(NamedTuple):
-    failed: float
-    total: float
+def usage_of(selection: Selection, *axes: str) -> str:
+    """Nothing, if the question names what usage does not record. A rate does not depend on the groups' status."""
+    where = selection.where
+    named = {*axes, *(name for name, values in where.facets.items() if values)}
+    answerable = named <= set(USAGE_FACETS) and not where.search.strip() and not where.assignee
+    passes = selection.view.passes if answerable else "false"
+    return f"(SELECT *, succeeded::BIGINT + failed AS attempts FROM usage WHERE {passes})"
 
 
-def bounded_rate(installs: Iterable[tuple[int, int, int]]) -> Rate | None:
-    """The rate of these installs, each given by its address's key, its failures and its attempts.
+def rates(selection: Selection, usage: str, row: str = "0", column: str = "0") -> dict[tuple[int, int], Rate]:
+    """The rate for each pair of the two facets' codes.
 
     An install with far more attempts than is typical keeps its own rate but counts for less, and so does an address.
     """
-    rows = list(installs)
-    if not rows:
-        return None
-    by_address: defaultdict[int, list[Attempts]] = defaultdict(list)
-    for (address, _, _), attempts in zip(rows, _bounded([Attempts(*row[1:]) for row in rows], median_low), strict=True):
-        by_address[address].append(attempts)
-    # Of just two addresses, the larger may well be a proxy with everybody behind it.
-    counted = _sum(_bounded([_sum(behind) for behind in by_address.values()], median_high))
-    total = round(counted.total)
-    left_out = sum(attempts for _, _, attempts in rows) - total
-    return Rate(failed=round(counted.failed), attempts=total, installs=len(rows), left_out=left_out)
+    found = selection.rows(f"""
+        WITH by_install AS (
+            SELECT {row} AS y, {column} AS x, install, arg_min(address, number) AS address,
+                sum(failed)::DOUBLE AS failed, sum(attempts)::DOUBLE AS attempts
+            FROM {usage} GROUP BY y, x, install
+        ), install_bounds AS (
+            SELECT y, x, greatest({FULL_WEIGHT}, {TIMES_TYPICAL} * quantile_disc(attempts, 0.5)) AS most
+            FROM by_install GROUP BY y, x
+        ), by_address AS (
+            SELECT y, x, sum(failed * least(attempts, most) / attempts) AS failed,
+                sum(least(attempts, most)) AS counted, sum(attempts) AS reported, count(*) AS installs
+            FROM by_install JOIN install_bounds USING (y, x) GROUP BY y, x, address
+        ), address_bounds AS (
+            -- The higher median: of just two addresses, the larger may well be a proxy with everybody behind it.
+            SELECT y, x, greatest({FULL_WEIGHT}, {TIMES_TYPICAL} * -quantile_disc(-counted, 0.5)) AS most
+            FROM by_address GROUP BY y, x
+        )
+        SELECT y, x, sum(failed * least(counted, most) / counted), sum(least(counted, most)), sum(reported),
+            sum(installs)
+        FROM by_address JOIN address_bounds USING (y, x) GROUP BY y, x
+    """)
+    return {
+        (y, x): Rate(failed=round(failed), attempts=round(counted), installs=installs, left_out=round(total - counted))
+        for y, x, failed, counted, total, installs in found
+    }
 
 
-def _bounded(senders: Sequence[Attempts], typical: Callable[[list[float]], float]) -> list[Attempts]:
-    most = max(FULL_WEIGHT, TIMES_TYPICAL * typical([sender.total for sender in senders]))
-    return [Attempts(one.failed * most / one.total, most) if one.total > most else one for one in senders]
-
-
-def _sum(senders: Sequence[Attempts]) -> Attempts:
-    return Attempts(sum(sender.failed for sender in senders), sum(sender.total for sender in senders))
+def overall_rate(selection: Selection, usage: str) -> Rate | None:
+    return rates(selection, usage).get((0, 0))

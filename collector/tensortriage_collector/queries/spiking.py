@@ -2,11 +2,8 @@
 
 import time
 
-import numpy as np
-
-from tensortriage_collector.counting.arrays import distinct_per, total_per
+from tensortriage_collector.counting.cache import reading
 from tensortriage_collector.counting.filters import Filter
-from tensortriage_collector.counting.selection import select_facts, shown_groups
 from tensortriage_collector.queries.groups import read_groups, utc_time
 from tensortriage_collector.store.results import Spike
 from tensortriage_collector.store.store import Store
@@ -22,29 +19,33 @@ _USUAL_HOURS = 7 * 24
 def spikes(store: Store, project_id: int) -> list[Spike]:
     """Open groups only, and none that is under two hours old: it has no usual rate, and its arrival was news."""
     hour_ago = int(time.time()) - _HOUR_S
-    week = Filter(since=utc_time(hour_ago - _USUAL_HOURS * _HOUR_S), until=utc_time(hour_ago))
-    with store.indexes.reading(project_id) as (connection, snapshot):
-        shown = shown_groups(connection, snapshot, Filter(status="open"))
-        now, before = (select_facts(snapshot, where).of_groups(shown) for where in (Filter(since=week.until), week))
-        events, installs = now.events_per_root, now.installs_per_root()
-        install_hours = (
-            before.install.astype(np.int64) * _USUAL_HOURS + (hour_ago - 1 - before.time_s.astype(np.int64)) // _HOUR_S
-        )
-        past_installs = distinct_per(before.root, install_hours, len(events))
-        past_events = total_per(before.root, before.count, len(events))
-        busy = np.flatnonzero((installs >= MIN_INSTALLS) | (events >= MIN_EVENTS))
-        groups = read_groups(connection, snapshot.groups.id.take(busy).tolist())
+    recent = Filter(status="open", since=utc_time(hour_ago - _USUAL_HOURS * _HOUR_S))
+    with reading(store, project_id, recent) as (connection, selection):
+        busy = selection.rows(f"""
+            WITH now AS (
+                SELECT root, sum(count) AS events, count(DISTINCT install) AS installs
+                FROM hits WHERE time_s >= {hour_ago}
+                GROUP BY root HAVING installs >= {MIN_INSTALLS} OR events >= {MIN_EVENTS}
+            ), before AS (
+                SELECT root, sum(count) AS events,
+                    count(DISTINCT (install, ({hour_ago} - 1 - time_s) // {_HOUR_S})) AS install_hours
+                FROM hits SEMI JOIN now USING (root) WHERE time_s < {hour_ago} GROUP BY root
+            )
+            SELECT root, now.events, installs, coalesce(before.events, 0), coalesce(install_hours, 0)
+            FROM now LEFT JOIN before USING (root) ORDER BY root
+        """)
+        groups = read_groups(connection, [row[0] for row in busy])
     found = []
-    for root in busy.tolist():
-        group = groups[int(snapshot.groups.id[root])]
+    for root, events, installs, past_events, past_installs in busy:
+        group = groups[root]
         hours = min((hour_ago - group.first_seen.timestamp()) / _HOUR_S, _USUAL_HOURS)
         if hours >= 1:
             spike = Spike(
                 group=group,
-                events=int(events[root]),
-                installs=int(installs[root]),
-                usual_events=float(past_events[root] / hours),
-                usual_installs=float(past_installs[root] / hours),
+                events=events,
+                installs=installs,
+                usual_events=past_events / hours,
+                usual_installs=past_installs / hours,
             )
             found.append(spike)
     return sorted(filter(_is_spike, found), key=lambda spike: -spike.installs)[:MAX_SPIKES]

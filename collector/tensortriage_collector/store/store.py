@@ -5,8 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any, Protocol, TypeVar
 
 from sqlalchemy import delete, insert, select
 
@@ -20,13 +19,19 @@ from tensortriage_collector.store.writing.writer import Writer
 from tensortriage_core.event import Event
 from tensortriage_core.wire import Recovery, UsageReport
 
-if TYPE_CHECKING:
-    from tensortriage_collector.counting.loading import Indexes
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+_Companion = TypeVar("_Companion", bound=_Closable)
 
 
 class Store(Database):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings.store_url)
+        self.settings = settings
+        self._companions: dict[object, Any] = {}
         try:
             migrate(self)
         except BaseException:
@@ -82,8 +87,15 @@ class Store(Database):
                     connection.execute(statement)
             self.has_failed_to_write = False
 
-    @cached_property
-    def indexes(self) -> "Indexes":
-        from tensortriage_collector.counting.loading import Indexes  # a process that only ingests spares numpy
+    def companion(self, kind: "Callable[[Store], _Companion]") -> _Companion:
+        """This store's one object of a kind, such as a cache. It is made on first use and closed with the store."""
+        with self._noting:
+            if kind not in self._companions:
+                self._companions[kind] = kind(self)
+            made: _Companion = self._companions[kind]
+            return made
 
-        return Indexes(self)
+    def close(self) -> None:
+        while self._companions:
+            self._companions.popitem()[1].close()
+        super().close()

@@ -131,7 +131,7 @@ class Alerter:
         return _shared_fairly(connection, due, sent, free) if due else []
 
     def _spikes(self) -> Iterator[Alert]:
-        from tensortriage_collector.queries import spikes  # brings numpy
+        from tensortriage_collector.queries import spikes  # brings DuckDB
 
         with self._store.reading() as connection:
             watched = list_projects(connection)

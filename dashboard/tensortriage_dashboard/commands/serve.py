@@ -5,8 +5,7 @@ import logging
 import os
 import signal
 import socket
-import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import click
 
@@ -45,6 +44,10 @@ def serve(host: str | None, port: int | None, ingest_only: bool, no_rate_limit: 
         server = _ingest_server(settings, store, listener) if ingest_only else _full_server(settings, store, listener)
         stack.enter_context(background.running(settings, store))
         stack.enter_context(alerts.running(settings, store))
+        if not ingest_only or settings.alert_urls:  # otherwise nothing counts, and the process spares DuckDB
+            from tensortriage_collector.upkeep import following
+
+            stack.enter_context(following.running(store))
         for stop in signal.SIGINT, signal.SIGTERM:
             signal.signal(stop, lambda *_: server.stop())
         _welcome(settings, store, ingest_only)
@@ -73,13 +76,7 @@ def _full_server(settings: Settings, store: Store, listener: socket.socket) -> H
     from tensortriage_dashboard.app import create_app  # an ingest-only server does not hold the pages in memory
 
     app = create_app(settings, store)
-    threading.Thread(target=_warm, args=(store,), name="warm", daemon=True).start()
     return HttpServer(settings, app, listener, app.config["MAX_CONTENT_LENGTH"])
-
-
-def _warm(store: Store) -> None:
-    with suppress(StoreUnavailable):  # then the first page does it
-        store.indexes.warm()
 
 
 def _welcome(settings: Settings, store: Store, ingest_only: bool) -> None:

@@ -37,7 +37,7 @@ def test_processes_that_start_together_migrate_once(database_url):
         "import sys; from tensortriage_collector.settings import Settings;"
         "from tensortriage_collector.store import Store;"
         "print(flush=True); sys.stdin.read(); Store(Settings(database_url=sys.argv[1])).check_health();"
-        "assert 'numpy' not in sys.modules"
+        "assert 'duckdb' not in sys.modules"
     )
     command = [sys.executable, "-c", script, database_url]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

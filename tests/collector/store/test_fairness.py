@@ -8,7 +8,6 @@ from sqlalchemy import func, select
 
 from tensortriage_collector import queries
 from tensortriage_collector.counting.filters import Filter
-from tensortriage_collector.queries.rates import bounded_rate
 from tensortriage_collector.senders import address_key
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store import Stored
@@ -117,8 +116,12 @@ def test_usage_keeps_its_rate_and_its_room(store, project, address_of, id_of):
     ],
     ids=["alone", "ordinary", "one against one", "behind a proxy"],
 )
-def test_only_an_outsize_sender_loses_weight(installs, failed, attempts):
-    rate = bounded_rate(installs)
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_only_an_outsize_sender_loses_weight(store, project, installs, failed, attempts):
+    for number, (address, failures, total) in enumerate(installs):
+        counts = (UsageCount(phase="load", succeeded=total - failures, failed=failures),)
+        store.add_usage(project, UsageReport(id="r", install=str(number), counts=counts), address)
+    rate = queries.summary(store, project).rate
     assert (rate.failed, rate.attempts) == (failed, attempts)
 
 

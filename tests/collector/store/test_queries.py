@@ -97,9 +97,8 @@ def test_loading_in_many_steps_gives_the_same_counts(store, open_store, project,
     events = [sample_event(f"n{n % 3}", install=str(n % 280), facets={"gpu": f"card {n % 270}"}) for n in range(300)]
     store.add_events(project, events)
     whole = queries.list_groups(store, project), queries.matrix(store, project)
-    monkeypatch.setattr(loading, "_CHUNK", 50)
+    monkeypatch.setattr(loading, "STEP", 50)
     stepwise = open_store()
-    stepwise.indexes.warm()
     assert (queries.list_groups(stepwise, project), queries.matrix(stepwise, project)) == whole
     assert (whole[0].totals.installs, len(whole[1].rows), whole[1].rows_left_out) == (280, 30, 240)
 

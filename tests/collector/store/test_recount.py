@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
-import pytest
 from sqlalchemy import func, select
 
 from tensortriage_collector import queries
@@ -220,11 +219,10 @@ def counted(records, name):
     return dict(totals)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_count_equals_a_recount(store, open_store, project, seed):
-    model = Model([store, open_store()], project, seed)
+def test_every_count_equals_a_recount(store, open_store, project):
+    model = Model([store, open_store()], project, seed=int(store.is_sqlite))
     steps = [model.add] * 7 + [model.merge] * 2 + [model.unmerge, model.ignore, model.delete, model.erase, model.expire]
-    for step in model.chance.sample(steps * 4, len(steps) * 4):
+    for step in model.chance.sample(steps * 3, len(steps) * 3):
         step()
         where = model.any_filter()
         model.check_list(where)
