@@ -195,6 +195,13 @@ def test_a_format_needs_its_package_and_its_card(tmp_path, machine, expected):
     assert (report.format, report.parameters, [it.id for it in report.problems]) == ("awq", None, expected)
 
 
+def test_an_adapter_has_the_family_of_its_base(tmp_path):
+    config = {"peft_type": "LORA", "base_model_name_or_path": str(write_llama(tmp_path / "base"))}
+    write_safetensors(tmp_path / "tuned/adapter_model.safetensors", lora_of({"self_attn.q.weight": (4, 4)}, "peft"))
+    (tmp_path / "tuned/adapter_config.json").write_text(json.dumps(config))
+    assert [(it["role"], it["family"]) for it in check(tmp_path / "tuned")] == [("lora", "llama")]
+
+
 @pytest.mark.posix
 def test_a_loop_of_links_ends_and_an_empty_or_absent_path_is_told(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)

@@ -74,7 +74,7 @@ def _of_names(model: SavedModel) -> tuple[Diagnosis, ...]:
 def _of_place(model: SavedModel) -> tuple[Diagnosis, ...]:
     """A folder with a config is loaded by its path, wherever it lies."""
     identity = model.identity
-    place = place_of(model.path) if identity.is_sure and not (model.config or model.parts) else None
+    place = place_of(model.path) if not (model.config or model.parts) else None
     if place is None or place.suits(identity) or not folder_for(place.host, identity.role):
         return ()
     found = replace(evidence_of(model, model.path), content=None, prefix=None, folder=place.folder)

@@ -18,7 +18,14 @@ _NAME = r"[a-z][\w.-]*"
 # `{{name}}` is the literal text `{name}`. Any other brace, as in JSON or `${HOME}`, needs no escape.
 PLACEHOLDER = re.compile(rf"\{{(?P<literal>\{{{_NAME}\}})\}}|`\{{(?P<code>{_NAME})\}}`|\{{(?P<plain>{_NAME})\}}")
 _CODE = re.compile(r"`[^`]+`")
-_OURS = (LOCAL_PREFIX, "cuda_build.", "triton_specifier")  # values that no sender can write
+_OURS = (
+    "file.loader",
+    "file.folder",
+    "wanted.",
+    LOCAL_PREFIX,
+    "cuda_build.",
+    "triton_specifier",
+)  # values that no sender can write
 _Check = Callable[[str], bool]
 _SENTENCE_START = re.compile(r"(?<=[.!?] )(?=[A-Z`{])")
 
@@ -72,7 +79,7 @@ def _quote(name: str, value: Any) -> str:
         if name.endswith("_bytes"):
             return format_bytes(value)
         return f"{value:.0%}" if name.endswith("_share") else f"{value:g}" if isinstance(value, float) else f"{value:,}"
-    if name.startswith(LOCAL_PREFIX):
+    if name.startswith((LOCAL_PREFIX, "file.loader")):
         return str(value)  # A path or a command is of use only whole.
     limit = MAX_TEXT if name.endswith(".signature") else MAX_QUOTED  # Any of a function's parameters may be the one.
     return clip_text(" ".join(str(value).replace("`", "'").split()), limit)

@@ -38,18 +38,25 @@ class Layout:
     def elements(self) -> Counter[str]:
         """By dtype."""
         counts = Counter[str]()
-        for (dtype, shape, size_bytes), count in Counter(self.tensors.values()).items():
+        for (dtype, shape, size_bytes), count in self._alike.items():
             counts[dtype] += prod(shape) * count if size_bytes else 0
         return counts
 
     @cached_property
     def size_bytes(self) -> int:
-        return sum(tensor.size_bytes for tensor in self.tensors.values())
+        return sum(tensor.size_bytes * count for tensor, count in self._alike.items())
+
+    def has_ending(self, ending: str) -> bool:
+        """Quantizers are known by the last parts of the names."""
+        return f".{ending}\n" in self._names
 
     @cached_property
-    def endings(self) -> set[str]:
-        """The last parts of the names, by which quantizers are known."""
-        return {name.rpartition(".")[2] for name in self.tensors}
+    def _alike(self) -> Counter[Stored]:
+        return Counter(self.tensors.values())
+
+    @cached_property
+    def _names(self) -> str:
+        return "." + "\n.".join(self.tensors) + "\n"
 
     @property
     def dtype(self) -> str | None:

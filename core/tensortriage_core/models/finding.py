@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensortriage_core.models.contents import Header
 from tensortriage_core.models.header import WEIGHTS_ENDINGS, read_header
@@ -46,8 +46,17 @@ class Found(NamedTuple):
         if self.config and config is None:
             header = read_header(self.config) or _unread(self.config)
             files[self.config] = header if header.is_damaged else header._replace(content="bad-config")
+        if config and "peft_type" in config:
+            config["model_type"] = _base_type(config)
         parts = {os.path.basename(part.path): part.read(out_of_time, layouts, known) for part in self.parts}
         return SavedModel(self.path, files, config or {}, parts)
+
+
+def _base_type(adapter: Mapping[str, Any]) -> object:
+    """Of the model that peft trained an adapter on, if that is a folder here or the adapter names its module."""
+    base = read_json(os.path.join(str(adapter.get("base_model_name_or_path")), "config.json")) or {}
+    module = re.search(r"transformers\.models\.(\w+)\.", str(adapter.get("auto_mapping")))
+    return base.get("model_type") or (module and module[1])
 
 
 def _unread(path: str) -> Header:

@@ -87,7 +87,8 @@ class _Table:
         if not self.has(adapters["keys"]) or self._has_any(adapters["lacks"]):
             return None
         factor = re.compile(_dotted(rf".(?:{adapters['input_factors']}) [0-9]+x"))
-        return _Table(factor.sub(" ", self._exact) + _Table.of(_kronecker_inputs(shapes))._exact)
+        kronecker = _Table.of(_kronecker_inputs(shapes))._exact if ".lokr." in self._any_index else ""
+        return _Table(factor.sub(" ", self._exact) + kronecker)
 
     def _has_any(self, keys: list[str]) -> bool:
         return any(map(self.has, keys))

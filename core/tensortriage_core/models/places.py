@@ -35,9 +35,10 @@ def folder_for(host: str | None, role: str | None) -> str | None:
 
 
 def serves(identity: Identity, wanted: str, also: Sequence[str] = ()) -> bool:
-    """Whether a loader for one role can use this model. An unknown model gets the benefit of the doubt."""
+    """Whether a loader for one role can use this model. An unknown or doubtful one gets the benefit of the doubt."""
     taken = (None, wanted, *also, *knowledge("model_hosts")["accepts"].get(wanted, ()))
-    return identity.role in taken or (identity.role != "checkpoint" and wanted in identity.holds)
+    is_held = identity.role != "checkpoint" and wanted in identity.holds
+    return identity.role in taken or is_held or not identity.is_sure
 
 
 def place_of(path: str) -> Place | None:

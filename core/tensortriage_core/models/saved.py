@@ -15,6 +15,7 @@ from tensortriage_core.models.identity import Identity
 
 _CONTAINERS = {"gguf": "gguf", "safetensors": "safetensors", "zip": "pytorch", "pickle": "pytorch", "ggml": "ggml"}
 _TYPE_NAME = re.compile(r"[a-z][\w.-]{0,39}", re.ASCII)
+_GENERATES = re.compile(r"CausalLM|LMHead|ConditionalGeneration")
 _UNPACKED = ("safetensors", "pytorch", "gguf", "fp8", "int8")
 
 
@@ -53,10 +54,18 @@ class SavedModel:
             return Identity("checkpoint", next(denoisers, Identity()).kind, ("vae", "text-encoder"))
         found = self.layout.identity
         if "peft_type" in self.config or self.metadata.get("general.type") == "adapter":
-            return Identity("lora", found.kind if found.role == "lora" and found.kind else self._stated_type)
-        if found.role == "language-model" or (self._says_language_model and not (found.role and self.is_whole)):
-            return Identity("language-model", found.kind, stated=self._stated_type, is_sure=bool(self._stated_type))
+            return Identity("lora", (found.kind if found.role == "lora" else None) or self._stated_type)
+        is_in_doubt = not (found.role and found.is_sure and self.is_whole)
+        if found.role == "language-model" or self.generates or (is_in_doubt and self._says_language_model):
+            return Identity("language-model", found.kind, stated=self._stated_type)
+        if is_in_doubt and (kind := knowledge("model_formats")["gguf_denoisers"].get(self._stated_type)):
+            return Identity("diffusion-model", kind)
         return found
+
+    @property
+    def generates(self) -> bool:
+        """Whether the config names a class that generates text."""
+        return bool(_GENERATES.search(str(self.config.get("architectures"))))
 
     @property
     def _stated_type(self) -> str | None:
@@ -68,7 +77,7 @@ class SavedModel:
     @property
     def _says_language_model(self) -> bool:
         if self.metadata:
-            return "tokenizer.ggml.model" in self.metadata or any(".context_length" in key for key in self.metadata)
+            return f"{self.metadata.get('general.architecture')}.block_count" in self.metadata
         return "vocab_size" in self.config or "text_config" in self.config
 
     @cached_property
@@ -84,7 +93,7 @@ class SavedModel:
         if (stated := quantization_of(self.config.get("quantization_config")))[0]:
             return stated
         for mark in known["quantizers"]:
-            has_ending = "ending" not in mark or mark["ending"] in layout.endings
+            has_ending = "ending" not in mark or layout.has_ending(mark["ending"])
             if has_ending and mark.get("dtype", layout.dtype) == layout.dtype:
                 return mark["format"], mark.get("quant")
         return container, None

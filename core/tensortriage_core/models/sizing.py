@@ -19,7 +19,6 @@ VALUE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "F32": 4, "F16": 2, "B
 _LAYER = re.compile(r"(?:^|\.)(?:layers|h|blk|blocks)\.([0-9]{1,4})\.")
 # Masks that old files hold, and the layers for drafting several tokens at once.
 _NEVER_LOADED = re.compile(r"\.(?:attn|attention)\.(?:masked_)?bias$|^mtp\.")
-_GENERATES = re.compile(r"CausalLM|LMHead|ConditionalGeneration")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +52,7 @@ def size_of(model: SavedModel) -> Size:
     is_language = model.identity.role == "language-model"
     layout = Layout(_loaded_tensors(model)) if is_language else model.layout
     size = Size(layout.size_bytes, None if model.is_packed else layout.elements.total())
-    classes = model.config.get("architectures")
-    if not is_language or (classes and not _GENERATES.search(str(classes))):
+    if not is_language or (model.config.get("architectures") and not model.generates):
         return size
     attention = Attention.of_gguf(model.metadata) if model.metadata else Attention(model.config)
     value_bytes = 2 if model.metadata else _stated_value_bytes(model) or VALUE_BYTES.get(layout.dtype or "", 2)

@@ -41,7 +41,8 @@ def with_identity(checkpoint: Checkpoint | None, stack: Stack, saved: SavedModel
     is_damaged = bool(saved and any(it.is_damaged for it in saved.all_files.values()))
     if saved:
         whole = evidence_of(saved)
-        checkpoint = replace(identified(checkpoint, saved.identity), prefix=checkpoint.prefix or whole.prefix)
+        if not saved.parts:  # The failure of a pipeline is about one of its parts.
+            checkpoint = replace(identified(checkpoint, saved.identity), prefix=checkpoint.prefix or whole.prefix)
         if whole.absent_files and (str(whole.file) in stack.text or is_a(stack.errors[0], OSError)):
             return whole
     if is_damaged:
@@ -78,7 +79,7 @@ def _given_to_loader(checkpoint: Checkpoint, stack: Stack, saved: SavedModel | N
     if scope is None:
         return None
     if saved and saved.is_whole and _given_path(scope):
-        identity, checkpoint = saved.identity, replace(checkpoint, file=checkpoint.file or evidence_of(saved).file)
+        identity = saved.identity
     else:
         tables = (entries(it) for it in list(scope.variables.values())[:3] if is_a(it, dict))
         identity = next((it for it in map(_identity_of, tables) if it.role), Identity())

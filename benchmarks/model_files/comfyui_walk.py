@@ -1,0 +1,160 @@
+"""Makes mistakes with model files in a real ComfyUI, and prints the advice that its page is given for each.
+
+python -m benchmarks.model_files.comfyui_walk COMFYUI_FOLDER COMFYUI_PYTHON [CASE...]
+
+The files have the tensors of ComfyUI's own classes, filled with zeros. It needs about 10 GB of RAM.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from benchmarks.model_files.layouts import of_comfyui
+from tests.support.model_files import lora_of, write_safetensors
+
+WAIT_S = 300
+
+
+def write_models(root, layouts):
+    unet, vae, clip = (layouts[it] for it in ("diffusion-model sd15", "vae None 4", "text-encoder clip-l"))
+    bare = {f"model.diffusion_model.{name}": it for name, it in unet.items()}
+    files = {
+        "checkpoints/bare": bare,
+        "checkpoints/lora": lora_of(unet, "kohya"),
+        "diffusion_models/sd15": unet,
+        "diffusion_models/a_vae": vae,
+        "diffusion_models/compiled": {f"_orig_mod.{name}": it for name, it in unet.items()},
+        "vae/sd": vae,
+        "vae/flux": layouts["vae None 16"],
+        "vae/a_clip": clip,
+        "text_encoders/l": clip,
+        "text_encoders/g": layouts["text-encoder clip-g"],
+        "controlnet/sd2": layouts["controlnet sd2"],
+        "controlnet/a_lora": lora_of(unet, "kohya"),
+        "loras/sd2": lora_of(layouts["diffusion-model sd2"], "kohya"),
+        "loras/stray_vae": vae,
+        "upscale_models/an_encoder": clip,
+    }
+    for name, shapes in files.items():
+        write_safetensors(root / "models" / f"{name}.safetensors", shapes)
+    (root / "models/checkpoints/refused.safetensors").write_text('{"error": "Unauthorized"}')
+    (root / "custom_nodes").mkdir()
+
+
+def node(kind, **inputs):
+    named = {key: f"{it}.safetensors" for key, it in inputs.items() if key.endswith("_name") and key != "sampler_name"}
+    return {"class_type": kind, "inputs": inputs | named}
+
+
+def alone(loader):
+    return {"loader": loader, "out": node("PreviewAny", source=["loader", 0])}
+
+
+def unet(name):
+    return node("UNETLoader", unet_name=name, weight_dtype="default")
+
+
+def image(*, model="unet", positive="text", clip=("clip", 0), **changes):
+    """A workflow that works, but for the changes."""
+    sampling = {"seed": 1, "steps": 1, "cfg": 1, "sampler_name": "euler", "scheduler": "normal", "denoise": 1}
+    links = {"model": [model, 0], "positive": [positive, 0], "negative": ["text", 0], "latent_image": ["latent", 0]}
+    return {
+        "unet": unet("sd15"),
+        "clip": node("CLIPLoader", clip_name="l", type="stable_diffusion"),
+        "vae": node("VAELoader", vae_name="sd"),
+        "text": node("CLIPTextEncode", text="a cat", clip=list(clip)),
+        "latent": node("EmptyLatentImage", width=64, height=64, batch_size=1),
+        "sample": node("KSampler", **links, **sampling),
+        "decode": node("VAEDecode", samples=["sample", 0], vae=["vae", 0]),
+        "out": node("PreviewImage", images=["decode", 0]),
+    } | changes
+
+
+CONTROLLED = {
+    "net": node("ControlNetLoader", control_net_name="sd2"),
+    "hint": node("EmptyImage", width=64, height=64, batch_size=1, color=0),
+    "apply": node("ControlNetApply", conditioning=["text", 0], control_net=["net", 0], image=["hint", 0], strength=1),
+}
+STYLE = node("LoraLoaderModelOnly", model=["unet", 0], lora_name="sd2", strength_model=1)
+BARE = node("CheckpointLoaderSimple", ckpt_name="bare")
+# Each with the diagnosis that it should get
+CASES = {
+    "vae-as-unet": ("wrong-role", alone(unet("a_vae"))),
+    "lora-as-checkpoint": ("wrong-role", alone(node("CheckpointLoaderSimple", ckpt_name="lora"))),
+    "encoder-as-vae": ("wrong-role", alone(node("VAELoader", vae_name="a_clip"))),
+    "lora-as-controlnet": ("wrong-role", alone(node("ControlNetLoader", control_net_name="a_lora"))),
+    "encoder-as-upscaler": ("wrong-role", alone(node("UpscaleModelLoader", model_name="an_encoder"))),
+    "server-error": ("server-error", alone(node("CheckpointLoaderSimple", ckpt_name="refused"))),
+    "compiled-names": ("prefix", alone(unet("compiled"))),
+    "in-another-folder": ("wrong-folder", alone(node("VAELoader", vae_name="stray_vae"))),
+    "in-no-subfolder": ("other-name", alone(node("VAELoader", vae_name="SD\\sd"))),
+    "for-another-loader": ("wrong-role", alone(node("CheckpointLoaderSimple", ckpt_name="sd15"))),
+    "never-downloaded": ("not-in-list", alone(node("VAELoader", vae_name="absent"))),
+    "healthy": (None, image()),
+    "other-vae": ("odd-part", image(vae=node("VAELoader", vae_name="flux"))),
+    "other-controlnet": ("odd-part", image(positive="apply", **CONTROLLED)),
+    "other-lora": ("odd-part", image(model="style", style=STYLE)),
+    "other-encoder": ("odd-part", image() | {"clip": node("CLIPLoader", clip_name="g", type="stable_diffusion")}),
+    "no-encoder-inside": ("part-absent", image(clip=("bare", 1), bare=BARE)),
+}
+
+
+def ask(url, body=None):
+    try:
+        reply = urllib.request.urlopen(url, body and json.dumps(body).encode(), timeout=WAIT_S)
+    except urllib.error.HTTPError as refusal:
+        reply = refusal
+    with reply:
+        return json.load(reply)
+
+
+def eventually(read):
+    for _ in range(WAIT_S * 2):
+        try:
+            if found := read():
+                return found
+        except urllib.error.URLError:
+            pass
+        time.sleep(0.5)
+    raise TimeoutError("ComfyUI did not answer.")
+
+
+def told(url, workflow):
+    reply = ask(f"{url}/prompt", {"prompt": workflow})
+    if "error" in reply:
+        return "\n".join(it["details"] for about in reply["node_errors"].values() for it in about["errors"])
+    [history] = eventually(lambda: ask(f"{url}/history/{reply['prompt_id']}")).values()
+    return "".join(details.get("exception_message", "") for _, details in history["status"]["messages"])
+
+
+def walk(root, folder, python, names):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = ["--cpu", "--disable-api-nodes", "--port", str(port), "--base-directory", root]
+    command = [sys.executable, "-m", "tensortriage", "run", "--", python, "main.py", *options]
+    url, env = f"http://127.0.0.1:{port}", os.environ | {"TENSORTRIAGE_HOME": str(root / "home")}
+    with subprocess.Popen(command, cwd=folder, env=env) as host:
+        try:
+            eventually(lambda: ask(f"{url}/system_stats"))
+            for name in names:
+                cause, text = CASES[name][0], told(url, CASES[name][1])
+                if cause and not text:  # ComfyUI only logged it.
+                    listing = [sys.executable, "-m", "tensortriage", "events", "show"]
+                    text = subprocess.run(listing, env=env, stdout=subprocess.PIPE, text=True, check=False).stdout
+                is_right = f"/{cause} " in text if cause else not text
+                print(f"== {name}: {'right' if is_right else 'WRONG'}\n{text}", flush=True)
+        finally:
+            host.terminate()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        write_models(Path(scratch), of_comfyui(*sys.argv[1:3]))
+        walk(Path(scratch), *sys.argv[1:3], sys.argv[3:] or CASES)
