@@ -1,12 +1,13 @@
-"""Server time of the dashboard's pages on a generated SQLite project, at full size and at a tenth.
+"""The dashboard's pages on a generated project of 20,000 groups, through a real server.
 
-    python -m benchmarks.page_speed [--events 1000000] [--keep FOLDER]
+    python -m benchmarks.page_speed [--events 1000000] [--keep FOLDER] [--postgres URL]
 
-Requests go through the real Flask application. An event is stored before each one, as on a live server.
+Each address is visited twice, and an event is stored before each visit, as on a live server. Linux only.
 """
 
 import argparse
 import random
+import re
 import statistics
 import tempfile
 import time
@@ -15,27 +16,30 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, urlencode
+from urllib.request import Request, urlopen
 from uuid import uuid4
 
-from sqlalchemy import text
+import psutil
 
-from benchmarks.generated_project import generated_store
+from benchmarks.large_project import PROJECT, grow, large_store, seed_store
 from tensortriage_collector import queries
 from tensortriage_collector.accounts import tokens
+from tensortriage_collector.counting.cache import Cache
+from tensortriage_collector.settings import Settings
 from tensortriage_collector.store import Store
-from tensortriage_collector.web.process import prepare_process
-from tensortriage_dashboard.app import create_app
+from tensortriage_collector.store.projects import list_projects
+from tensortriage_collector.upkeep.copying import copy_store
+from tensortriage_collector.upkeep.following import prepare_pages
+from tests.support.server import running_server
 
 SEARCHES = ("error", "cuda", "memory", "tensor", "attention", "keyerror weight")
-# The least that SQL must do for the list under one filter: no sidebar, no trends and no join to the facets.
-SQL_BASELINE = "SELECT group_id, sum(count), count(DISTINCT install_key) FROM facts WHERE facet_set % 3 > 0 GROUP BY 1"
 
 
 class Visits:
     """Draws addresses as maintainers would: facet values and groups in proportion to their events."""
 
     def __init__(self, store, project_id):
-        self._chance = random.Random(0)
+        self._chance = random.Random()  # a second run on a kept project must not find the rollups of the first
         self._facets = queries.facet_counts(store, project_id).facets
         self._first_page = queries.list_groups(store, project_id, limit=1000)
         self.events = [queries.list_events(store, project_id, self._group(), limit=3).events[-1] for _ in range(20)]
@@ -51,7 +55,8 @@ class Visits:
             "groups, two facets and a search": "?" + urlencode({**self._filter(2), "q": choice(SEARCHES)}),
             "a group": f"groups/{self._group()}",
             "an event": f"events/{choice(self.events).id}",
-            "matrix": "matrix",
+            "heat map": "matrix",
+            "heat map, one facet": "matrix?" + urlencode(self._filter(1)),
             "a GPU or a format": f"facets/{facet}/{quote(self._value(facet))}",
         }
 
@@ -67,41 +72,56 @@ class Visits:
         return self._chance.choices(shares, [share.events for share in shares])[0].value or "unknown"
 
 
-def measure(folder, events, rounds):
-    settings, project_id = generated_store(folder, events)
+def measure(settings, rounds):
     with closing(Store(settings)) as store:
+        cache, started = store.companion(Cache), time.process_time()
+        while cache.follow():
+            pass
+        cache.take_moved()
+        prepare_pages(store, PROJECT)
+        print(f"Bringing the cache up to date: {time.process_time() - started:.0f} s of CPU", flush=True)
+        visits = Visits(store, PROJECT)
         with store.writing() as connection:
-            secret = tokens.create_token(connection, uuid4().hex, "triager", project_id).secret
-        client = create_app(settings, store).test_client()
-        client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {secret}"
-        times = defaultdict(list)
-        times["(loading the facts, at start)"].append(_timed(queries.list_groups, store, project_id))
-        visits = Visits(store, project_id)
-        for done in range(-1, rounds):  # the first round compiles the templates
+            secret = tokens.create_token(connection, uuid4().hex, "triager", PROJECT).secret
+    given = {"counting_timeout_s": 600} | settings.model_dump(include={"database_url"}, exclude_none=True)
+    times, started = defaultdict(lambda: ([], [])), time.perf_counter()
+    with (
+        running_server(settings.data_dir, **given) as server,
+        closing(Store(settings)) as store,
+    ):
+        process = psutil.Process(server.process.pid)
+        _visit(server, process, secret, "")
+        cpu, wall = sum(process.cpu_times()[:2]), time.perf_counter() - started
+        print(f"From start to the first page: {cpu:.1f} s of CPU, {wall:.1f} s elapsed", flush=True)
+        for done in range(rounds):
             for name, address in visits.draw().items():
-                store.add_events(project_id, [replace(visits.events[done % len(visits.events)], id=uuid4().hex)])
-                took = _timed(_get, client, f"/projects/{project_id}/{address}")
-                if done >= 0:
-                    times[name].append(took)
-        times["(SQL for the installs of each group)"].append(_timed(_count_in_sql, store))
+                for samples in times[name]:
+                    store.add_events(PROJECT, [replace(visits.events[done % len(visits.events)], id=uuid4().hex)])
+                    samples.append(_visit(server, process, secret, address))
+        peak_kib = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+        print(f"The server's peak memory: {int(peak_kib) / 1024:.0f} MiB")
     return times
 
 
-def _count_in_sql(store):
-    with store.reading() as connection:
-        connection.execute(text(SQL_BASELINE)).all()
+def _visit(server, process, secret, address):
+    request = Request(f"{server.url}/projects/{PROJECT}/{address}", headers={"Authorization": f"Bearer {secret}"})
+    cpu, wall = sum(process.cpu_times()[:2]), time.perf_counter()
+    with urlopen(request) as response:
+        response.read()
+    return (sum(process.cpu_times()[:2]) - cpu) * 1000, (time.perf_counter() - wall) * 1000
 
 
-def _get(client, address):
-    response = client.get(address)
-    if response.status_code != 200:
-        raise SystemExit(f"{address} answered {response.status}.")
-
-
-def _timed(function, *arguments):
-    cpu, wall = time.process_time(), time.perf_counter()
-    function(*arguments)
-    return (time.process_time() - cpu) * 1000, (time.perf_counter() - wall) * 1000
+def _on_postgres(url, folder, events):
+    """An empty database is filled, and one that an earlier run filled is used again."""
+    settings = Settings(data_dir=folder / "postgres", database_url=url, rate_limit=False)
+    with closing(Store(settings)) as store:
+        with store.reading() as connection:
+            is_empty = not list_projects(connection)
+        if is_empty:
+            with closing(Store(seed_store(folder))) as seed, seed.reading() as reader:
+                copy_store(reader, store)
+            grow(store, events)
+    return settings
 
 
 def _figures(samples):
@@ -113,17 +133,18 @@ def _figures(samples):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=60, help="requests for each kind of page")
-    parser.add_argument("--keep", type=Path, help="a folder in which to keep the projects, and reuse them next time")
+    parser.add_argument("--rounds", type=int, default=20, help="addresses for each kind of page")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the project, and reuse it next time")
+    parser.add_argument("--postgres", metavar="URL", help="a database to use in place of SQLite")
     options = parser.parse_args()
-    prepare_process(open_files=0)
     with tempfile.TemporaryDirectory() as scratch:
-        sizes = options.events // 10, options.events
-        small, large = (measure(options.keep or Path(scratch), size, options.rounds) for size in sizes)
-    print("Milliseconds: median CPU / 95th percentile of CPU / 95th percentile of elapsed time\n")
-    print(f"| Page | {sizes[0]:,} events | {sizes[1]:,} events |\n|---|---|---|")
-    for name in large:
-        print(f"| {name} | {_figures(small[name])} | {_figures(large[name])} |")
+        folder, events = options.keep or Path(scratch), options.events
+        settings = _on_postgres(options.postgres, folder, events) if options.postgres else large_store(folder, events)
+        times = measure(settings, options.rounds)
+    print("\nMilliseconds: median CPU / 95th percentile of CPU / 95th percentile of elapsed time\n")
+    print("| Page | First visit | Next visit |\n|---|---|---|")
+    for name, visits in times.items():
+        print(f"| {name} | {' | '.join(map(_figures, visits))} |")
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ ENV_PREFIX = "TENSORTRIAGE_"
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8300
 SQLITE_FILE = "tensortriage.db"
+FACT_BYTES = 300  # measured on SQLite, with its indexes, its share of a facet set and its copy in the cache
 
 
 class SettingsError(Exception):
@@ -57,7 +58,8 @@ class Settings(BaseSettings):
     retention_days: PositiveInt = 90
     retention_mib: PositiveInt = 10_240
     facts_retention_days: PositiveInt = 400
-    max_facts: PositiveInt = 2_000_000
+    facts_mib: PositiveInt = 30_720
+    max_facts: PositiveInt | None = None
     max_groups: PositiveInt = 100_000
 
     counting_memory_mib: int = Field(default=256, ge=128)
@@ -86,6 +88,12 @@ class Settings(BaseSettings):
     def store_url(self) -> str:
         """The SQLAlchemy URL of the database. Asking for the default, a SQLite file, makes its folder."""
         return self.database_url or sqlite_url(self._made_data_dir() / SQLITE_FILE)
+
+    @property
+    def most_facts(self) -> int:
+        """Of one project, and as many lines of usage."""
+        fitting = self.facts_mib * 2**20 // FACT_BYTES
+        return min(fitting, self.max_facts or fitting)
 
     @property
     def base_url(self) -> str:

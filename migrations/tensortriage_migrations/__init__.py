@@ -1,3 +1,3 @@
 """The database's migrations. Revisions are four digits and count up."""
 
-HEAD = "0005"
+HEAD = "0006"

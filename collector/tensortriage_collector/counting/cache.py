@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import duckdb
 from sqlalchemy import Connection, bindparam, select
 
+from tensortriage_collector.counting import rollups
 from tensortriage_collector.counting.errors import CatchingUp, NoCounts
 from tensortriage_collector.counting.file import CacheFile
 from tensortriage_collector.counting.filters import EVERYTHING, Filter
@@ -43,6 +44,8 @@ class Cache:
         self._file: CacheFile | None = None
         self._copies: dict[int, Copy] = {}
         self._is_closed = False
+        self._follower: threading.Thread | None = None
+        self._moved: set[int] = set()
 
     @contextmanager
     def reading(self, project_id: int) -> Iterator[tuple[Connection, Selection]]:
@@ -55,8 +58,8 @@ class Cache:
                         " done. New events are still taken in."
                     )
                 copy.step(record, project)
-            with self._time_limit(file):
-                yield record, Selection(copy)
+            with nullcontext() if threading.current_thread() is self._follower else self._time_limit(file):
+                yield record, Selection(copy, project.complete_from_s)
 
     def follow(self) -> bool:
         """Take one step for each project that is far behind or has lost rows. False once none needs another."""
@@ -72,6 +75,11 @@ class Cache:
             with self._turn() as file:
                 file.scrub()
         return is_behind
+
+    def take_moved(self) -> list[int]:
+        """The large projects that `follow` has moved on. The caller's thread may count them without a time limit."""
+        self._follower, moved, self._moved = threading.current_thread(), self._moved, set()
+        return sorted(moved)
 
     def close(self) -> None:
         self._is_closed = True
@@ -91,6 +99,8 @@ class Cache:
             copy.step(record, project)
             if copy.is_at(project):
                 copy.update_latest()
+            if copy.progress.facts >= rollups.MIN_FACTS:
+                self._moved.add(project_id)
             return not (copy.is_at(project) and copy.can_follow(project))
 
     def _copy(self, file: CacheFile, record: Connection, project_id: int, project: Counters) -> Copy:

@@ -41,6 +41,7 @@ class Counters(NamedTuple):
     last_number: int
     revision: int
     erasures: int
+    complete_from_s: int | None
 
 
 @dataclass(slots=True)

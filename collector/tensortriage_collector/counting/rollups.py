@@ -7,7 +7,7 @@ facts enter or leave a view, one can count their installs in the old view and th
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from tensortriage_collector.counting.file import CacheFile, text
 from tensortriage_collector.counting.views import View, columns_in
@@ -22,6 +22,7 @@ class Rollup:
     sql: str  # reads `hits`, and gives a row of totals for each combination of the keys
     keys: tuple[str, ...]
     totals: tuple[str, ...] = ("events",)  # `events` first. Counting distinct things is right only for `installs`.
+    bulk_sql: str = ""  # gives the same, sooner if the facts are many
 
     def over(self, view: View, facts: str = "facts") -> str:
         return self.of(view.hits(self.sql, facts))
@@ -46,7 +47,8 @@ class Rollups:
         if old != view:
             with self._file.transaction():
                 if old is None or not self._update(name, rollup, old, view, int(facts * MAX_CHANGED_SHARE)):
-                    self._file.run(f"CREATE OR REPLACE TABLE {name} AS FROM {rollup.over(view)}")
+                    afresh = replace(rollup, sql=rollup.bulk_sql or rollup.sql).over(view)
+                    self._file.run(f"CREATE OR REPLACE TABLE {name} AS FROM {afresh}")
                 self._file.run(f"""
                     DELETE FROM rollups WHERE name = '{name}';
                     INSERT INTO rollups VALUES ('{name}', {text(json.dumps(asdict(view)))})

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -29,6 +30,7 @@ class Selection:
     """The facts that pass a filter. Use it only inside the `reading` that gave it."""
 
     copy: Copy
+    complete_from_s: int | None
     where: Filter = EVERYTHING
     sought: str = "true"  # the condition on groups, but for their status
     topic: str = ""
@@ -46,6 +48,14 @@ class Selection:
             since_s=int(where.since.timestamp()) if where.since else EARLIEST,
             until_s=math.ceil(where.until.timestamp()) if where.until else LATEST,
         )
+
+    @property
+    def complete_from(self) -> datetime | None:
+        """None, unless a limit has cut into the filter's period."""
+        start_s, since = self.complete_from_s, self.where.since
+        if start_s is None or (since and since.timestamp() >= start_s):
+            return None
+        return datetime.fromtimestamp(start_s, timezone.utc)
 
     def passing(self, record: Connection, where: Filter) -> "Selection":
         tests, project_id = [self.sought], self.copy.project_id

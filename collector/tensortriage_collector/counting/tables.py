@@ -43,7 +43,15 @@ def groups_at(revision: int) -> str:
     return f"(FROM groups WHERE {revision} BETWEEN first_revision AND last_revision)"
 
 
-def per_value(source: str, names: list[str], total: str, *, key: str = "") -> str:
-    """SQL for rows of the `key`, a facet's place, a code and the `total` over the rows of `source` that have it."""
-    pairs = f"unnest({[place_of(name) for name in names]}) AS facet, unnest([{', '.join(names)}]) AS code"
-    return f"SELECT {key and f'{key},'} facet, code, {total} FROM (SELECT *, {pairs} FROM {source}) GROUP BY ALL"
+def per_value(source: str, names: list[str], total: str, *, key: str = "", in_bulk: bool = False) -> str:
+    """SQL for rows of the `key`, a facet's place, a code and the `total` over the rows of `source` that have it.
+
+    Grouping sets take half the time for each row, but milliseconds to set up for each facet.
+    """
+    key, listed = key and f"{key},", ", ".join(names)
+    if in_bulk:
+        places = " ".join(f"WHEN {name} IS NOT NULL THEN {place_of(name)}" for name in names)
+        pair = f"CASE {places} END AS facet, coalesce({listed}) AS code"
+        return f"SELECT {key} {pair}, {total} FROM {source} GROUP BY {key} GROUPING SETS ({listed})"
+    pairs = f"unnest({[place_of(name) for name in names]}) AS facet, unnest([{listed}]) AS code"
+    return f"SELECT {key} facet, code, {total} FROM (SELECT *, {pairs} FROM {source}) GROUP BY ALL"

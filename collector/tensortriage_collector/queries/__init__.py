@@ -5,7 +5,7 @@ from tensortriage_collector.queries.events import get_event, group_samples, list
 from tensortriage_collector.queries.facets import SIDEBAR_FACETS, facet_counts
 from tensortriage_collector.queries.groups import get_group, stats
 from tensortriage_collector.queries.listing import list_groups
-from tensortriage_collector.queries.overview import matrix, summary
+from tensortriage_collector.queries.overview import holdings, matrix, summary
 from tensortriage_collector.queries.spiking import spikes
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "get_group",
     "group_detail",
     "group_samples",
+    "holdings",
     "list_events",
     "list_groups",
     "matrix",

@@ -54,6 +54,7 @@ def group_detail(store: Store, project_id: int, group_id: int) -> GroupDetail:
             similar=_similar(connection, everything, root_id),
             links=_links(connection, family),
             history=_history(connection, family),
+            complete_from=selection.complete_from if row.events > sum(events["day"].values()) else None,
         )
 
 

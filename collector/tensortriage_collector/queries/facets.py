@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
+from functools import partial
 
 from tensortriage_collector.counting.cache import reading
 from tensortriage_collector.counting.filters import EVERYTHING, Filter
@@ -48,7 +49,8 @@ def facet_counts(store: Store, project_id: int, where: Filter = EVERYTHING) -> F
 
 def events_per_value(selection: Selection, names: Iterable[str]) -> Events:
     events: Events = {name: {} for name in names}
-    rollup = Rollup(per_value("hits", list(events), "sum(count) AS events"), ("facet", "code"))
+    sql = partial(per_value, "hits", list(events), "sum(count) AS events")
+    rollup = Rollup(sql(), ("facet", "code"), bulk_sql=sql(in_bulk=True))
     by_place = {place_of(name): counts for name, counts in events.items()}
     for place, code, count in selection.rows(f"FROM {selection.rolled_up(rollup)}"):
         by_place[place][code] = count

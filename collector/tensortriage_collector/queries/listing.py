@@ -24,6 +24,7 @@ from tensortriage_collector.queries.paging import checked_limit, cursor_at, rank
 from tensortriage_collector.store.results import Group, GroupPage, GroupRow, Totals
 from tensortriage_collector.store.store import Store
 
+GROUPS_PER_PAGE = 25
 TREND_DAYS = 30
 TOP_VALUES = 3
 
@@ -60,6 +61,7 @@ def list_groups(
             groups=group_rows(connection, listed, reach, events_per_group_and_value(listed, [*_TOP_FACETS, "day"])),
             next=cursor_at(found[limit - 1][:3]) if len(found) > limit else None,
             totals=totals(selection),
+            complete_from=selection.complete_from,
         )
 
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from sqlalchemy import select
+
 from tensortriage_collector.counting.cache import reading
 from tensortriage_collector.counting.file import among
 from tensortriage_collector.counting.filters import EVERYTHING, Filter
@@ -13,7 +15,8 @@ from tensortriage_collector.queries.axes import shown_values
 from tensortriage_collector.queries.facets import SIDEBAR_FACETS, day_counts, events_per_value, facet_shares
 from tensortriage_collector.queries.listing import totals
 from tensortriage_collector.queries.rates import overall_rate, rates, usage_of
-from tensortriage_collector.store.results import Cell, Matrix, Summary
+from tensortriage_collector.store.results import Cell, Holdings, Matrix, Summary
+from tensortriage_collector.store.schema import projects
 from tensortriage_collector.store.store import Store
 
 
@@ -68,7 +71,14 @@ def matrix(
         rows_left_out=down.left_out,
         columns_left_out=across.left_out,
         rate=rate,
+        complete_from=selection.complete_from,
     )
+
+
+def holdings(store: Store, project_id: int) -> Holdings:
+    with reading(store, project_id) as (connection, everything):
+        body_bytes = connection.execute(select(projects.c.stored_bytes).where(projects.c.id == project_id)).scalar_one()
+        return Holdings(body_bytes=body_bytes, facts=everything.copy.progress.facts)
 
 
 def summary(store: Store, project_id: int, where: Filter = EVERYTHING) -> Summary:
@@ -78,4 +88,5 @@ def summary(store: Store, project_id: int, where: Filter = EVERYTHING) -> Summar
             days=day_counts(events_per_value(selection, ["day"])),
             facets=facet_shares(selection, events_per_value(selection, SIDEBAR_FACETS), SIDEBAR_FACETS),
             rate=overall_rate(selection, usage_of(selection)),
+            complete_from=selection.complete_from,
         )

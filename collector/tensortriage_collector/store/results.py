@@ -1,4 +1,7 @@
-"""What the queries return. Wherever a facet's value or a cause is None, it is unknown."""
+"""What the queries return. Wherever a facet's value or a cause is None, it is unknown.
+
+`complete_from` is set when retention has cut into the period asked about. From then on, no event is missing.
+"""
 
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -71,6 +74,7 @@ class GroupPage:
     groups: tuple[GroupRow, ...]
     next: str | None  # the cursor of the next page
     totals: Totals
+    complete_from: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -153,6 +157,7 @@ class GroupDetail:
     similar: tuple[SimilarGroup, ...]
     links: tuple[Link, ...]
     history: tuple[Change, ...]  # newest first
+    complete_from: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -203,6 +208,7 @@ class Matrix:
     rows_left_out: int
     columns_left_out: int
     rate: Rate | None  # over the whole filter; None if usage cannot answer for these axes and this filter
+    complete_from: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -213,12 +219,21 @@ class Summary:
     days: tuple[DayCount, ...]
     facets: dict[str, tuple[Share, ...]]
     rate: Rate | None
+    complete_from: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stats:
     events: int
     groups: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Holdings:
+    """What a project keeps, to set beside its budgets."""
+
+    body_bytes: int
+    facts: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, exists, func, insert, select, update
 
 from tensortriage_collector.errors import NotFound
 from tensortriage_collector.settings import Settings
@@ -159,7 +159,7 @@ class _Sweep:
                 end = self._step_end(connection, facts, after, due)
                 chosen = (facts.c.project_id == self.project_id, facts.c.number.between(after + 1, end), ~has_body)
                 rows = connection.execute(
-                    delete(facts).where(*chosen).returning(facts.c.group_id, facts.c["count"])
+                    delete(facts).where(*chosen).returning(*facts.c["group_id", "count", "time_s"])
                 ).all()
                 self._count_expired(connection, rows)
                 behind = (projects.c.id == self.project_id, projects.c.expired_number < end)
@@ -170,8 +170,9 @@ class _Sweep:
 
     def _count_expired(self, connection: Connection, rows: Sequence[Any]) -> None:
         totals: Counter[int] = Counter()
-        for group_id, count in rows:
+        for group_id, count, _ in rows:
             totals[group_id] += count
+        self._note_loss(connection, [row.time_s for row in rows])
         more = update(groups).where(groups.c.id == bindparam("group"))
         if totals:
             more = more.values(expired_events=groups.c.expired_events + bindparam("added"))
@@ -183,7 +184,7 @@ class _Sweep:
             with self.store.writing() as connection:
                 revise(connection, self.project_id)
                 after = self._step_end(connection, usage, after, due)
-                connection.execute(delete(usage).where(usage.c.project_id == self.project_id, usage.c.number <= after))
+                self._remove_usage(connection, usage.c.number <= after)
         return due > 0
 
     def _step_end(self, connection: Connection, table: Table, after: int, due: int) -> int:
@@ -206,14 +207,14 @@ class _Sweep:
 
     def _evict_facts(self) -> bool:
         def excess(connection: Connection) -> int:
-            return _excess(self._count(connection, facts), self.settings.max_facts)
+            return self._excess_rows(connection, facts)
 
         chosen = self._events_to_evict(eviction.held_facts(self.project_id), excess)
         for chunk in chunks(chosen):
             with self.store.writing() as connection:
                 self._remove_whole_bodies(connection, chunk)
                 removal = delete(facts).where(facts.c.project_id == self.project_id, facts.c.number.in_(chunk))
-                rows = connection.execute(removal.returning(facts.c.group_id, facts.c["count"])).all()
+                rows = connection.execute(removal.returning(*facts.c["group_id", "count", "time_s"])).all()
                 self._count_expired(connection, rows)
                 self._note_gaps(connection)
                 record_drops(connection, self.project_id, {"facts": len(rows)})
@@ -222,13 +223,13 @@ class _Sweep:
 
     def _evict_usage(self) -> bool:
         with self.store.reading() as connection:
-            excess = _excess(self._count(connection, usage), self.settings.max_facts)
+            excess = self._excess_rows(connection, usage)
             chosen = eviction.to_evict(connection, eviction.held_usage(self.project_id), excess)
         for chunk in chunks(chosen):
             with self.store.writing() as connection:
                 revise(connection, self.project_id)
-                removal = delete(usage).where(usage.c.project_id == self.project_id, usage.c.number.in_(chunk))
-                record_drops(connection, self.project_id, {"usage": connection.execute(removal).rowcount})
+                removed = self._remove_usage(connection, usage.c.number.in_(chunk))
+                record_drops(connection, self.project_id, {"usage": removed})
                 self._note_gaps(connection)
         return bool(chosen)
 
@@ -271,6 +272,22 @@ class _Sweep:
 
     def _count(self, connection: Connection, table: Table) -> int:
         return connection.scalar(select(func.count()).where(table.c.project_id == self.project_id)) or 0
+
+    def _excess_rows(self, connection: Connection, table: Table) -> int:
+        most = self.settings.most_facts
+        could_be_over = self._project(connection, "last_number") > most  # and counting reads every row
+        return _excess(self._count(connection, table), most) if could_be_over else 0
+
+    def _remove_usage(self, connection: Connection, chosen: ColumnElement[bool]) -> int:
+        removal = delete(usage).where(usage.c.project_id == self.project_id, chosen)
+        times_s = connection.scalars(removal.returning(usage.c.received_s)).all()
+        self._note_loss(connection, times_s)
+        return len(times_s)
+
+    def _note_loss(self, connection: Connection, times_s: Sequence[int]) -> None:
+        if times_s:
+            earlier = projects.c.id == self.project_id, func.coalesce(projects.c.complete_from_s, 0) <= max(times_s)
+            connection.execute(update(projects).where(*earlier).values(complete_from_s=max(times_s) + 1))
 
     def _note_gaps(self, connection: Connection) -> None:
         ours = projects.c.id == self.project_id

@@ -1,5 +1,7 @@
 """Projects and their keys, users and tokens."""
 
+from contextlib import suppress
+
 from flask import Blueprint, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
@@ -7,7 +9,9 @@ from tensortriage_collector import queries
 from tensortriage_collector.accounts import logins, project_keys, users
 from tensortriage_collector.accounts import tokens as api_tokens
 from tensortriage_collector.accounts.credentials import ROLES
+from tensortriage_collector.counting.errors import NoCounts
 from tensortriage_collector.errors import Invalid
+from tensortriage_collector.settings import FACT_BYTES
 from tensortriage_collector.store import projects as stored_projects
 from tensortriage_dashboard.access import current_actor, current_project, redirect_back, requires, visible_projects
 from tensortriage_dashboard.admin.forms import ProjectChanges, ProjectName, TokenRequest, UserRequest, UserRole
@@ -56,7 +60,10 @@ def create_project() -> ResponseReturnValue:
 @blueprint.get("/projects/<id:project_id>/settings")
 @requires("viewer")
 def project_settings(project_id: int) -> ResponseReturnValue:
-    return render_template("admin/project.html", keys=keys_of(project_id))
+    keys, limits, held = keys_of(project_id), services().settings, None
+    with suppress(NoCounts):  # keys can be managed meanwhile
+        held = queries.holdings(services().store, project_id)
+    return render_template("admin/project.html", keys=keys, held=held, limits=limits, fact_bytes=FACT_BYTES)
 
 
 @blueprint.post("/projects/<id:project_id>/settings")

@@ -47,7 +47,7 @@ def serve(host: str | None, port: int | None, ingest_only: bool, no_rate_limit: 
         if not ingest_only or settings.alert_urls:  # otherwise nothing counts, and the process spares DuckDB
             from tensortriage_collector.upkeep import following
 
-            stack.enter_context(following.running(store))
+            stack.enter_context(following.running(store, for_pages=not ingest_only))
         for stop in signal.SIGINT, signal.SIGTERM:
             signal.signal(stop, lambda *_: server.stop())
         _welcome(settings, store, ingest_only)

@@ -12,6 +12,7 @@ from tensortriage_collector import queries
 from tensortriage_collector.accounts import users
 from tensortriage_collector.counting.filters import Filter
 from tensortriage_collector.errors import NotFound
+from tensortriage_collector.queries.listing import GROUPS_PER_PAGE
 from tensortriage_collector.store.drops import recent_drops
 from tensortriage_collector.store.results import Cause
 from tensortriage_collector.store.search.finding import shortened
@@ -23,7 +24,6 @@ from tensortriage_dashboard.context import services
 from tensortriage_dashboard.group_report import as_of_now, current_detail, leading_cause, report_on, rows_under
 from tensortriage_dashboard.pages import links
 
-GROUPS_PER_PAGE = 25
 EVENTS_PER_PAGE = 10
 
 

@@ -20,9 +20,11 @@ TOP_GROUPS = 10
 def matrix(project_id: int) -> str:
     store, where = services().store, read_filters(request.args)
     rows, columns = request.args.get("rows") or "gpu", request.args.get("columns") or "format"
+    found = queries.matrix(store, project_id, rows, columns, where)
     return render_template(
         "matrix.html",
-        heat=heat_map(queries.matrix(store, project_id, rows, columns, where), request.args.get("show")),
+        heat=heat_map(found, request.args.get("show")),
+        complete_from=found.complete_from,
         counts=queries.facet_counts(store, project_id, where),
         rows=rows,
         columns=columns,

@@ -60,5 +60,6 @@ projects = Table(
     Column("revision", BigInteger, nullable=False, default=0),  # rises with every change that is not an append
     Column("erasures", BigInteger, nullable=False, default=0),  # rises when rows other than the oldest go
     Column("stored_bytes", BigInteger, nullable=False, default=0),  # of bodies and parts
+    Column("complete_from_s", BigInteger),  # no fact or usage line of this time or later has gone to a limit
     sqlite_autoincrement=True,
 )
