@@ -20,10 +20,11 @@ from tensortriage.outbox.history import Entry
 from tensortriage.outbox.outbox import Outbox
 from tensortriage.outbox.repeat_key import Key, key_of_chain, key_of_exceptions, key_of_text
 from tensortriage.runtime.budget import Budget
-from tensortriage.runtime.chains import UNREPORTED, chain_of, mark_reported, reported_as, with_hidden_causes
+from tensortriage.runtime.chains import UNREPORTED, chain_of, links_of, mark_reported, reported_as, with_hidden_causes
 from tensortriage.runtime.guard import guarded
 from tensortriage.runtime.ignore import is_ignored, is_ignored_name
 from tensortriage.runtime.memory_reserve import Reserve
+from tensortriage.runtime.notes import read_note, write_note
 from tensortriage.runtime.python import Python, own_python
 from tensortriage.runtime.run_folder import RunFolder
 from tensortriage.runtime.threads import RLock, running_frames, shielded
@@ -115,9 +116,10 @@ class Client:
             outcome = self._once(key, mechanism, partial(self._report_error, key, chain, mechanism))
             mark_reported(chain, outcome)  # One that the budget refused is read after all if it ends the host.
             entry = None if outcome is UNREPORTED else outcome
+            if entry:
+                _relabel_usage(error, entry.event)
         if block := current_block():
-            block.fail()
-            block.event = entry.event if entry else block.event
+            block.fail(entry.event if entry else None)
         return entry
 
     def capture_printed(self, error: BaseException, mechanism: Mechanism) -> Callable[[], None] | None:
@@ -356,3 +358,13 @@ class Client:
         local = analyze(raw, catalogue, local=facts)
         public = public_event(raw, local, errors, catalogue, settings, facts, private)
         return local, Entry(public, settings.dsn, False, local.diagnoses, python, remedy) if public else None
+
+
+def _relabel_usage(error: BaseException, event: Event) -> None:
+    """The blocks that an error has left counted it before its event was read."""
+    with guarded("usage"):
+        for link in links_of(error):
+            if waiting := read_note(link, "counted"):
+                write_note(link, "counted", ())
+                for relabel in waiting:
+                    relabel(event.facets)

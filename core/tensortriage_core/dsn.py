@@ -56,3 +56,10 @@ def address_of(text: str) -> str:
     except InvalidDsn:
         return text.rpartition("@")[2]
     return f"{dsn.server}/{dsn.project}"
+
+
+def mark_of(key: str) -> str:
+    """Stands for a project's key in telemetry, which other services may read too."""
+    from hashlib import sha256
+
+    return sha256(key.encode()).hexdigest()[:16]

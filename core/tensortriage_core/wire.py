@@ -11,6 +11,7 @@ from tensortriage_core.records import Limit, dump, load
 # Stock Sentry gives each context its own 8 KB, so every section of the evidence travels as `tensortriage_<section>`.
 CONTEXT = "tensortriage"
 _SOFTWARE = f"{CONTEXT}_software"
+SENT_TO = "tensortriage.sent_to"  # on a span's exception: marks of the keys with which its host sends events
 USAGE_ITEM = "tensortriage_usage"  # an envelope item type, which stock Sentry skips
 RECOVERY_ITEM = "tensortriage_recovery"
 MAX_RECOVERY_CHANGES = 32

@@ -165,6 +165,26 @@ def test_usage_needs_a_yes_of_its_own(init, collector, monkeypatch, options, env
     assert bool(usage_of(collector)) is counted
 
 
+def test_a_runs_usage_and_its_crash_have_one_format(init, collector, tmp_path):
+    init(collector.dsn, consent=True, usage=True, quiet=True)
+    folder, loader = tmp_path / "plain", {}
+    folder.mkdir()
+    (folder / "model.safetensors").touch()
+    exec(compile("def load(): raise ValueError('no')", "/venv/site-packages/awq/models/base.py", "exec"), loader)
+    for model in "org/unsuffixed", str(folder):
+        with loading(model):
+            pass
+        try:
+            with loading(model), loading():
+                loader["load"]() if model.startswith("org") else 1 / 0
+        except (ValueError, ZeroDivisionError) as error:
+            capture_exception(error)
+    tensortriage.flush(30)
+    assert [event["tags"]["format"] for event in collector.events] == ["awq", "safetensors"]
+    rows = usage_of(collector)[0]["counts"]
+    assert [(row["format"], row["succeeded"], row["failed"]) for row in rows] == [("awq", 1, 1), ("safetensors", 1, 1)]
+
+
 @pytest.mark.posix
 def test_a_load_that_kills_the_process_is_counted_as_failed(hosts, collector):
     hosts.run(

@@ -95,8 +95,10 @@ def _finding(dead: DeadProcess, ours: Settings, now: bool) -> Finding:
     if event is None or is_ignored_name(event.exceptions[0].type, settings.ignore):
         return Finding(None, settings, counts, not now)
     if phase := dead.activity.get("phase"):
-        model = dead.activity["model"]
-        counts[Outcome(phase, model.get("format"), model.get("loader"), succeeded=False)] += 1
+        from tensortriage_core.facets import facets_for
+
+        facets = facets_for(event)
+        counts[Outcome(phase, facets.get("format"), facets.get("loader"), succeeded=False)] += 1
     return Finding(event, settings, counts, not now, dead.python)
 
 

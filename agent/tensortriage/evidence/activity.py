@@ -10,6 +10,7 @@ from typing import Any
 from tensortriage.evidence.memory.timeline import Timeline
 from tensortriage.evidence.model.description import combined, describe_module, describe_name
 from tensortriage.evidence.model.parts import is_denoiser, modules_within
+from tensortriage.evidence.model.stored import describe_stored
 from tensortriage.evidence.model.torch_objects import Module, module_class, overrides_off
 from tensortriage.evidence.sampling.watcher import StepWatcher
 from tensortriage.runtime.guard import guarded
@@ -44,6 +45,12 @@ class Activity:
             modules = sorted(modules_within([model]), key=lambda module: not is_denoiser(module))
             self._modules = [weakref.ref(module) for module in modules]
             self._model = combined(self._model, *map(describe_module, modules[:1]))
+
+    def look_at_files(self) -> None:
+        """A failure's evidence names the format of a folder's weights, so a success that is counted must too."""
+        if self.path:
+            with guarded("activity"):
+                self._model = combined(self._model, describe_stored(self.path))
 
     def start(self, timeline: Timeline | None = None, *, watch_steps: bool = True) -> None:
         with guarded("activity"):

@@ -23,16 +23,19 @@ class Block:
         self.is_open = False
         self.failed = False
         self.event: Event | None = None  # the latest that was reported from inside it
+        self.failure_facets: dict[str, str] = {}  # of that event, or of one from a block that is nested in this
 
     @property
     def is_nested(self) -> bool:
         return self.outer is not None and self.outer.name == self.name
 
-    def fail(self) -> None:
+    def fail(self, event: Event | None = None, is_own: bool = True) -> None:
         """An error was reported from inside this block, whether or not it goes on to leave it."""
         self.failed = True
+        if event:
+            self.event, self.failure_facets = event if is_own else self.event, event.facets
         if self.outer and self.is_nested:
-            self.outer.fail()
+            self.outer.fail(event, is_own=False)
 
 
 def current_block() -> Block | None:

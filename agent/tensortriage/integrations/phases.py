@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from _weakref import ref
 from collections.abc import Callable
+from functools import partial
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, Literal
 
 from tensortriage import agent
 from tensortriage.evidence.block import Block, current_block, innermost_block
 from tensortriage.integrations import telemetry
-from tensortriage.outbox.usage import Outcome
+from tensortriage.outbox.usage import Outcome, Usage
 from tensortriage.runtime.call_scope import CallScope
 from tensortriage.runtime.chains import links_of
 from tensortriage.runtime.compiler import is_compiling
@@ -120,6 +121,8 @@ class PhaseBlock(Block, CallScope):
             from tensortriage.evidence.activity import Activity
 
             self.activity = Activity(self.phase.name, *map(self._inherited, ("model", "loader", "settings")))
+            if running and running.settings.usage:
+                self.activity.look_at_files()
             disabled = (running.settings if running else settings_from({})).disabled
             self.activity.start(running.client.timeline if running else None, watch_steps="torch" not in disabled)
             # A host that streams runs `generate` on a thread of its own, and has counted it already.
@@ -154,9 +157,8 @@ class PhaseBlock(Block, CallScope):
         # A worker thread's error is not this block's own, but it is the same NaN, and has been reported.
         client = running.client
         if error is None and client.reported == self._reported_before and (failure := activity.silent_failure()):
-            self.fail()
-            if entry := client.capture_silent(failure, activity):
-                self.event = entry.event
+            entry = client.capture_silent(failure, activity)
+            self.fail(entry.event if entry else None)
         if error is None and not self.failed and not self.is_nested:
             client.outcomes.note_success(self.phase.name)
         if error is None and not self.failed and (recoveries := client.recoveries):
@@ -167,10 +169,17 @@ class PhaseBlock(Block, CallScope):
             and not self.is_nested
             and (error is None or not client.ignores(error))
         ):
-            model = activity.describe_model()
-            model_format, loader = (model.format, model.loader) if model else (None, None)
-            succeeded = error is None and not self.failed
-            running.usage.add(Outcome(self.phase.name, model_format, loader or self.phase.library, succeeded))
+            self._count(running.usage, activity, error)
+
+    def _count(self, usage: Usage, activity: Activity, error: BaseException | None) -> None:
+        model = activity.describe_model()
+        name, model_format, loader = (model.name, model.format, model.loader) if model else (None, None, None)
+        outcome = Outcome(self.name, model_format, loader or self.phase.library, error is None and not self.failed)
+        usage.add(outcome, name)
+        if self.failure_facets:
+            usage.relabel(outcome, name, self.failure_facets)
+        elif error is not None:  # Its event is yet to be read.
+            write_note(error, "counted", (*read_note(error, "counted", ()), partial(usage.relabel, outcome, name)))
 
     def _inherited(self, fact: str) -> Any:
         """What this block was told, or else what the nearest block around it was."""

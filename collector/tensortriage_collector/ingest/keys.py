@@ -2,10 +2,11 @@
 
 import time
 
-from tensortriage_collector.accounts.project_keys import find_by_key
+from tensortriage_collector.accounts.project_keys import find_by_key, list_keys
 from tensortriage_collector.errors import Refusal
 from tensortriage_collector.store import Store
 from tensortriage_collector.store.projects import Project
+from tensortriage_core.dsn import mark_of
 
 REMEMBER_S = 1  # how late a key or a fix that another process changed may take effect
 
@@ -32,6 +33,10 @@ class Keys:
             raise Unauthorized("This key is unknown, revoked or another project's. Copy the DSN from the dashboard.")
         remembered[key] = project
         return project
+
+    def marks(self, project: Project) -> set[str]:
+        with self._store.reading() as connection:
+            return {mark_of(key.key) for key in list_keys(connection, project.id)}
 
     def forget_projects(self) -> None:
         self._projects, self._forget_at = {}, time.monotonic() + REMEMBER_S

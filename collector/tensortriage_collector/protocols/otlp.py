@@ -1,7 +1,7 @@
 """Turns the exceptions in OTLP traces and logs into events. Span names and log bodies are never read."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 from datetime import datetime, timezone
 
@@ -12,6 +12,7 @@ from tensortriage_collector.protocols.exceptions import MAX_TRACEBACK, exception
 from tensortriage_collector.protocols.otlp_records import EXCEPTION_KEYS, Record
 from tensortriage_collector.protocols.payloads import TooLarge, as_text
 from tensortriage_core.event import Event, ExceptionInfo, Frame
+from tensortriage_core.wire import SENT_TO
 
 MAX_EVENTS = 512  # the default size of an exporter's batch
 MAX_RECORDS = 10_000  # with those that are repeats or are not kept
@@ -22,10 +23,12 @@ _V8_FRAME = re.compile(
 _MAX_V8_FRAMES = 100
 
 
-def read_records(records: Iterable[Record | None]) -> Batch:
+def read_records(records: Iterable[Record | None], own_marks: Callable[[], Set[str]] = set) -> Batch:
+    """`own_marks` gives those of the project's keys. A host that sends events with one has its spans left out."""
     batch = Batch()
     events: dict[str, Event] = {}
     echoes = set()  # an exception is recorded again by every span that it passes through
+    sent_anyway = set()
     for index, record in enumerate(records):
         if index >= MAX_RECORDS:
             raise TooLarge(f"The request holds over {MAX_RECORDS:,} exceptions. Lower the exporter's batch size.")
@@ -37,6 +40,8 @@ def read_records(records: Iterable[Record | None]) -> Batch:
         id = _event_id(record, record.span_id, reported)
         if record.parent_id:
             echoes.add(_event_id(record, record.parent_id, reported))
+        if (marks := as_text(record.attributes.get(SENT_TO)).split()) and not own_marks().isdisjoint(marks):
+            sent_anyway.add(id)
         if id not in events:
             event = Event(
                 id=id,
@@ -45,7 +50,8 @@ def read_records(records: Iterable[Record | None]) -> Batch:
                 exceptions=_exceptions(reported, stacktrace),
             )
             events[id] = with_attributes(event, record.attributes, packages={})
-    batch.events = [event for id, event in events.items() if id not in echoes] or list(events.values())
+    kept = [event for id, event in events.items() if id not in echoes] or events.values()
+    batch.events = [event for event in kept if event.id not in sent_anyway]
     return batch
 
 

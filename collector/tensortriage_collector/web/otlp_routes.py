@@ -1,6 +1,7 @@
 """OTLP/HTTP's routes. Every answer has the request's own content type."""
 
 from collections.abc import Callable
+from functools import cache
 
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
@@ -38,7 +39,8 @@ def take(ingest: Ingest, request: Request, signal: Signal | None) -> Callable[[]
     address = request.remote_addr or ""
     ingest.check_client(project, address)
     records = json_records if request.mimetype == JSON else protobuf_records
-    batch = decoded(request, lambda data: read_records(records(data, signal) if data else ()))
+    marks = cache(lambda: ingest.keys.marks(project))
+    batch = decoded(request, lambda data: read_records(records(data, signal) if data else (), marks))
     commit = ingest.queue_batch(project, batch, address)
     return lambda: _response(request, _answer(signal, batch.rejected + len(batch.events) - len(commit())))
 

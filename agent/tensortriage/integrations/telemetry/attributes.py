@@ -1,14 +1,20 @@
 """What a span says about its block and its failure. Every text comes out of the same scrubbing as an event's."""
 
+import sys
 from functools import lru_cache
 
+from tensortriage import agent
 from tensortriage.evidence.activity import Activity
+from tensortriage.outbox.consent import consented_destination
+from tensortriage.runtime.guard import suppress
 from tensortriage.settings import Settings
 from tensortriage_core.allow_list.evidence import public_model, public_sampling
+from tensortriage_core.dsn import Dsn, InvalidDsn, mark_of
 from tensortriage_core.event import Event
 from tensortriage_core.evidence import Evidence, Model, Setting
 from tensortriage_core.render import as_traceback
 from tensortriage_core.scrub import scrub
+from tensortriage_core.wire import SENT_TO
 
 Attributes = dict[str, Setting | tuple[str, ...]]
 
@@ -61,6 +67,18 @@ def of_exception(event: Event) -> Attributes:
         "exception.message": outermost.message,
         "exception.stacktrace": as_traceback(event),
     }
+
+
+def of_destinations() -> Attributes:
+    """Tells a collector that gets this host's events not to count its spans as well."""
+    running, sentry = agent.running, sys.modules.get("sentry_sdk")
+    own = consented_destination(running.settings) if running else None
+    hosts = getattr(sentry.get_client(), "dsn", None) if sentry and hasattr(sentry, "get_client") else None
+    marks = []
+    for dsn in filter(None, (own and own.dsn, hosts)):
+        with suppress(InvalidDsn):
+            marks.append(mark_of(Dsn.parse(str(dsn)).key))
+    return {SENT_TO: " ".join(marks)} if marks else {}
 
 
 @lru_cache(maxsize=32)

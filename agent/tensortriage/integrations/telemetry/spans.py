@@ -84,7 +84,7 @@ class _Span(CallScope):
         self._span.set_attributes(facts | {"error.type": exception.get("exception.type", "_OTHER")})
         self._span.set_status(Status(StatusCode.ERROR, facts.get("tensortriage.cause")))
         if exception:  # The host's `before_send` may have dropped it.
-            self._span.add_event("exception", exception)
+            self._span.add_event("exception", exception | attributes.of_destinations())
 
 
 class _HostsSpan(_Span):
