@@ -95,7 +95,8 @@ def test_under_a_limit_of_its_own_only_the_process_is_drawn():
     )
     assert [(part.span.label, part.span.width) for part in allocator_bar(allocator).held] == [("Allocated", 50)]
     _, system = memory_plots(replace(FULL_EVIDENCE, memory=replace(FULL_EVIDENCE.memory, allocator=allocator)))
-    assert [shown.label for shown in (*system.series, *system.limits)] == ["This process", "Limit 2 GiB"]
+    assert [shown.label for shown in (*system.series, *system.limits)] == ["This process"]
+    assert "address space" in system.title
 
 
 def test_a_request_alone_draws_no_bar():

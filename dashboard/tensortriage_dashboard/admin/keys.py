@@ -30,7 +30,10 @@ def keys_of(project_id: int) -> list[Key]:
 
 
 def first_event_command(dsn: str) -> str:
-    """It names the server's own Python, whose scripts may not be on the PATH."""
-    failing = [sys.executable, "-c", "import a_first_test_of_tensortriage"]
-    command = [sys.executable, "-m", "tensortriage", "run", "--dsn", dsn, "--", *failing]
+    return own_command("run", "--dsn", dsn, "--", sys.executable, "-c", "raise Exception('A first test')")
+
+
+def own_command(*arguments: object) -> str:
+    """A `tensortriage` command that names the server's own Python, whose scripts may not be on the PATH."""
+    command = [sys.executable, "-m", "tensortriage", *map(str, arguments)]
     return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)

@@ -15,12 +15,13 @@ from tensortriage_collector.settings import FACT_BYTES
 from tensortriage_collector.store import projects as stored_projects
 from tensortriage_dashboard.access import current_actor, current_project, redirect_back, requires, visible_projects
 from tensortriage_dashboard.admin.forms import ProjectChanges, ProjectName, TokenRequest, UserRequest, UserRole
-from tensortriage_dashboard.admin.keys import Key, first_event_command, keys_of
+from tensortriage_dashboard.admin.keys import Key, first_event_command, keys_of, own_command
 from tensortriage_dashboard.arguments import read_form
 from tensortriage_dashboard.context import services
 
 blueprint = Blueprint("admin", __name__)
 blueprint.add_app_template_global(first_event_command)
+blueprint.add_app_template_global(own_command)
 
 
 @blueprint.app_template_global()

@@ -92,8 +92,10 @@ def _gpu_plot(index: int, samples: Sequence[MemorySample], memory: Memory, hardw
 
 def _system_plot(samples: Sequence[MemorySample], memory: Memory, hardware: Hardware) -> Plot | None:
     own = _reading("This process", "teal", {sample.time_s: sample.rss_mib for sample in samples})
-    if memory.allocator and memory.allocator.device == "cpu" and memory.allocator.limit_bytes:
-        return _plot("System memory", [own], {"Limit": memory.allocator.limit_bytes}, memory.marks)
+    if memory.allocator and memory.allocator.device == "cpu" and (limit := memory.allocator.limit_bytes):
+        if limit == hardware.container_limit_bytes:
+            return _plot("System memory", [own], {"Container limit": limit}, memory.marks)
+        return _plot("In RAM: a part of the address space, which is what the limit counts", [own], {}, memory.marks)
     capacity = hardware.container_limit_bytes or hardware.ram_bytes
     in_use = {s.time_s: capacity // _MIB - s.free_mib for s in samples if capacity and s.free_mib is not None}
     limits = {"Container limit" if hardware.container_limit_bytes else "Capacity": capacity}

@@ -84,6 +84,14 @@ def test_a_whole_log_finds_its_own_group_however_it_is_pasted(store, project):
     assert found(store, project, unseen) == []
 
 
+def test_an_error_without_its_stack_finds_every_group_that_has_said_it(store, project):
+    error = "RuntimeError: CUDA error: an illegal memory access was encountered\nCompile with `TORCH_USE_CUDA_DSA`.\n"
+    logs = error, f'Traceback (most recent call last):\n  File "flux/math.py", line 1, in rope\n{error}'
+    both = sorted({store.add_events(project, read_log(log))[0].group_id for log in logs})
+    with store.reading() as connection:
+        assert found(store, project, shortened(connection, project, error)) == both
+
+
 def test_one_install_cannot_use_up_a_groups_words(store, project, monkeypatch):
     monkeypatch.setattr(indexing, "MAX_GROUP_WORDS", 200)
     monkeypatch.setattr(indexing, "MAX_INSTALL_WORDS", 50)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from sqlalchemy import (
@@ -58,7 +59,7 @@ def shortened(connection: Connection, project_id: int, text: str) -> str:
     text = _checked(text)
     if len(text) <= MAX_SHORT_SEARCH and "\n" not in text:
         return text
-    if event := _failure_in(text):
+    if event := _traceback_in(text):
         for query in _by_signature(project_id, event):
             if group_id := connection.scalar(query):
                 return f"#{group_id}"
@@ -84,7 +85,7 @@ def _queries(connection: Connection, project_id: int, text: str) -> Iterator[Sel
     if _EVENT_ID.fullmatch(text):
         its = facts.c.project_id == project_id, facts.c.event_id == text.replace("-", "").lower()
         yield roots.where(groups.c.id.in_(select(facts.c.group_id).where(*its)))
-    if event := _failure_in(text):
+    if event := _traceback_in(text):
         yield from _by_signature(project_id, event)
     for words in filter(None, dict.fromkeys(tuple(words_in(reading)) for reading in _readings(text))):
         yield _holding(connection, project_id, sorted(words, key=len)[-_MAX_WORDS:])
@@ -100,6 +101,12 @@ def _failure_in(text: str) -> Event | None:
     return next(iter(read_log(text)), None) if "\n" in text or 'File "' in text else None
 
 
+def _traceback_in(text: str) -> Event | None:
+    """An error without its stack means every group that has said it, and not only the one that has no stack either."""
+    event = _failure_in(text)
+    return event if event and any(error.frames for error in event.exceptions) else None
+
+
 def _by_signature(project_id: int, event: Event) -> Iterator[Select[int]]:
     for key in own_keys(event.signature) if event.signature else ():
         keyed = select(group_keys.c.group_id).where(group_keys.c.project_id == project_id, group_keys.c.key == key)
@@ -108,7 +115,8 @@ def _by_signature(project_id: int, event: Event) -> Iterator[Select[int]]:
 
 def _error_in(text: str) -> ExceptionInfo:
     if event := _failure_in(text):
-        return signed_exception(event)
+        error = signed_exception(event)
+        return error if error.type in text else replace(error, type=MESSAGE)  # The reader may have supplied one.
     if named := _ERROR.search(text):
         return ExceptionInfo(named[1], scrub_text(clip_text(text[named.end() :], 4000)))
     return ExceptionInfo(MESSAGE, scrub_text(clip_text(text, 4000)))
