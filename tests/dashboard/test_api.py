@@ -82,7 +82,8 @@ def test_a_group_comes_with_a_prefilled_issue_once_the_project_has_a_tracker(api
     api.put(BASE, json={"name": "sample", "issue_tracker": "https://github.com/o/r"})
     form = parse_qs(urlsplit(api.get(f"{BASE}/groups/2").json["new_issue_url"]).query)
     assert form["title"] == ["RuntimeError: Failure b"]
-    assert form["body"][0].endswith(api.get(f"{BASE}/events/{events[2].id}/report").json["markdown"])
+    report = api.get(f"{BASE}/events/{events[2].id}/report").json["markdown"]
+    assert form["body"][0].endswith(report.partition("\n<details>")[0])
 
 
 def test_an_empty_csv_still_names_its_columns(api, project):

@@ -4,6 +4,7 @@ import logging
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -161,10 +162,13 @@ class FixCache:
 
     def as_of_now(self, project: Project, event: Event) -> Event:
         """A stored event, without what a rule said of it that has since been edited or deleted."""
-        if not project.fixes_revision or not event.diagnoses:
+        if not project.fixes_revision or all(it.id in _builtin_ids() for it in event.diagnoses):
             return event
         facets = {name: value for name, value in event.facets.items() if name != "cause"}
-        diagnoses = self.catalogue(project).diagnose(replace(event, facets=facets))
+        stored = {it.id: it for it in event.diagnoses if it.id in _builtin_ids()}
+        diagnoses = tuple(
+            stored.get(it.id, it) for it in self.catalogue(project).diagnose(replace(event, facets=facets))
+        )
         return replace(event, diagnoses=diagnoses, facets=facets | ({"cause": diagnoses[0].id} if diagnoses else {}))
 
     def _current(self, project: Project) -> _Known:
@@ -180,6 +184,11 @@ class FixCache:
         )
         self._known[project.id] = known
         return known
+
+
+@cache
+def _builtin_ids() -> frozenset[str]:
+    return frozenset(each.id for fix in builtin_catalogue().fixes for each in (fix, *fix.cause))
 
 
 def _group_rows(connection: Connection, project_id: int, root_id: int) -> list[Row[Any]]:
