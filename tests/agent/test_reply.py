@@ -13,6 +13,7 @@ OOM = (FOUNDING_LOGS / "gptq-cuda-oom.txt").read_text("utf-8")
 START = "Traceback (most recent call last):\n"
 FRAME = '  File "/srv/ui/modules/audio.py", line 9, in mix\n    total = join(parts)\n'
 OWN = "ValueError: the mixer was given two tracks that never overlap"
+WISH = "Could the page show a hint when CUDA out of memory happens?"
 STOCK = "IndexError: list index out of range"
 
 
@@ -49,7 +50,7 @@ def test_it_gives_the_cause_the_steps_and_the_earlier_issues(reply, encoding):
     assert "- #3 (closed as completed)\n- #1 (open)\n" in answer["markdown"]
 
 
-@pytest.mark.parametrize("body", [None, "", "A dark theme, please.", START + FRAME + STOCK, "\x00\x00"])
+@pytest.mark.parametrize("body", [None, "", "A dark theme, please.", WISH, START + FRAME + STOCK, "\x00\x00"])
 def test_with_nothing_sure_to_say_it_says_nothing(reply, body):
     assert reply(body) == {"markdown": None, "diagnosis": None, "duplicates": []}
     result = reply(body, options=())
@@ -77,6 +78,7 @@ def test_of_a_cut_log_it_asks_only_for_what_is_missing(reply, body, asked):
 def test_a_plug_ins_bug_is_sent_to_its_tracker_unless_it_is_there(reply):
     known = plug_in_bug("comfyui-kjnodes")
     assert "https://github.com/kijai/ComfyUI-KJNodes/issues" in reply(known)["markdown"]
+    assert "KJNodes/issues" in reply(known.replace("NameError: name 'steps' is not defined", STOCK))["markdown"]
     assert "tracker" not in (reply(known, repository="kijai/ComfyUI-KJNodes")["markdown"] or "")
     unknown = reply(f"From https://github.com/bait/Tiles\n{plug_in_bug('Tiles')}")["markdown"]
     assert ("`Tiles`" in unknown, "bait" in unknown) == (True, False)

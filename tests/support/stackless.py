@@ -7,6 +7,7 @@ CPU_ONLY = "AssertionError: Torch not compiled with CUDA enabled"
 ABSENT = "ModuleNotFoundError: No module named 'insightface'"
 STOCK = "AttributeError: 'NoneType' object has no attribute 'shape'"
 UNKNOWN = "error loading model: unknown model architecture: '{}'"
+DEBUGGED = "#0  0x00007077fc8ae277 in abort ()\n#1  0x00007077fcc75c77 in llama_grammar_accept (){}"
 CACHE, CHAT, LAZY = "vllm/tokenizer.py:cache", "sglang/chat.py:prepare", "torch/cuda/__init__.py:_lazy_init"
 
 
@@ -31,6 +32,10 @@ CASES = {
     "another reason": ([(UNKNOWN.format("mllama"),), (UNKNOWN.format("gemma3"),)], [0, 1]),
     "two groups have it": ([(NAMED, CACHE), (NAMED,), (NAMED, CHAT), (NAMED,), (NAMED,)], [0, 0, 2, 3, 3]),
     "no bridge between stacks": ([(NAMED,), (NAMED, CACHE), (NAMED, CHAT)], [0, 0, 2]),
+    "a debugger's two ways": (
+        [(DEBUGGED.format(where),) for where in (" from /opt/libllama.so.0", " at src/grammar.cpp:12", "")],
+        [0, 0, 0],
+    ),
     "a stock message": ([(STOCK, CACHE), (STOCK,)], [0, 1]),
 }
 

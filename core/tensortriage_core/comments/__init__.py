@@ -1,5 +1,6 @@
 """The comment that a maintainer would write under an issue. Nothing in it is a link or a command from the issue."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from tensortriage_core.signature.groups import group_numbers
 
 MAX_NAMED = 5  # earlier issues in one comment
 
-_PASSING = (Standing.UNMARKED, Standing.MENTIONED, Standing.OUTLIVED, Standing.HARMLESS)  # a remark in prose, or noise
+_WEAK = (Standing.UNMARKED, Standing.MENTIONED)
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.DOTALL)
 _ECHOES = (Standing.ECHO, Standing.FRAGMENT, Standing.VAGUE)
 _CLOSED_AS = {
     "COMPLETED": "closed as completed",
@@ -67,9 +69,16 @@ def _read(issue: ListedIssue, catalogue: Catalogue) -> _Report | None:
             reading = Reading(text, time=issue.time, catalogue=catalogue)
             if reading.reported:
                 return _Report(issue, reading.events[0], None)
-            if reading.events and reading.survey.standing not in _PASSING:
+            if reading.events and _is_meant(reading, text):
                 return _Report(issue, reading.events[0], _lacks(reading))
     return None
+
+
+def _is_meant(reading: Reading, text: str) -> bool:
+    """A wish may mention an error in passing, so a line that nothing else marks as one must be quoted as code."""
+    if reading.survey.standing in _WEAK:
+        return any(reading.survey.failures[0].root.message[:40] in code for code in _CODE.findall(text))
+    return reading.survey.standing not in (Standing.OUTLIVED, Standing.HARMLESS)
 
 
 def _lacks(reading: Reading) -> str | None:

@@ -13,7 +13,9 @@ _AFFIXES = re.compile(r"comfy(?:ui)?|sd.?webui|(?:-main|-master)$|[\W_]")
 
 
 def plug_in_at_fault(event: Event) -> str | None:
-    environment, owner = environment_of(event), event.facets.get("owner")
+    """Its owner, or else the one whose own line raised the root cause."""
+    raising = (it.path.split("/")[1] for it in event.exceptions[0].frames[-1:] if top_folder(it) in PLUGIN_FOLDERS)
+    environment, owner = environment_of(event), event.facets.get("owner") or next(raising, None)
     folders = {_bare(frame.path.split("/")[1]) for frame in frames_of(event) if top_folder(frame) in PLUGIN_FOLDERS}
     is_plug_in = owner and (_bare(owner) in folders or (environment and environment.owner_kind == "plug-in"))
     return owner if owner and is_plug_in and is_name(owner) else None
@@ -28,7 +30,8 @@ def is_tracker_of(plug_in: str, issue_url: str | None) -> bool:
 
 def tracker_of(plug_in: str) -> str | None:
     """Only from our own list, since an address in an issue could be anyone's."""
-    known = (it for it in knowledge("trackers")["plug_ins"] if it.lower().endswith(f"/{plug_in.lower()}"))
+    name = plug_in.lower().removesuffix("-main").removesuffix("-master")
+    known = (it for it in knowledge("trackers")["plug_ins"] if it.lower().endswith(f"/{name}"))
     return next((f"https://github.com/{repository}/issues" for repository in known), None)
 
 

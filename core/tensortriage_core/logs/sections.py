@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from io import StringIO
 from itertools import chain, pairwise
 
 from tensortriage_core.logs.facts import MAX_END_CHARS, latest_loads
@@ -15,6 +16,7 @@ SECTION_CHARS = 500_000
 OVERLAP_CHARS = 120_000  # A failure is read with at least a third of this on either side of its start.
 OPENING_CHARS = 16_000
 
+_MAX_END_LINES = 10_000
 _MAX_REMEMBERED = 50_000
 _COUNTERS = dict.fromkeys(b"0123456789abcdef")  # of which times, sizes, addresses and ids are made
 _CODE = re.compile(r"(?:ode|tatus|ignal|rrno|rror)[ :=(\[]{1,4}-?\d\w{0,20}")
@@ -67,7 +69,10 @@ class Survey:
     @property
     def ends(self) -> str:
         """The cleaned text, without its middle if it is long."""
-        return self._head + self._tail
+        text = self._head + self._tail
+        if text.count("\n") <= 2 * _MAX_END_LINES:
+            return text
+        return "\n".join([*text.split("\n", _MAX_END_LINES)[:-1], *text.rsplit("\n", _MAX_END_LINES)[1:]])
 
     @property
     def digest(self) -> str:
@@ -83,15 +88,17 @@ class Survey:
 
     def _is_new(self, section: Section) -> bool:
         """Whether it has a status, or a pair of lines, that no earlier section had. Most of a long log only repeats."""
-        is_new = not self._seen.issuperset(_traits(section.text[section.start :]))
+        text = section.text[section.start :]
+        is_new = not text.endswith("\n") or not all(map(self._seen.__contains__, _traits(text)))
         if is_new and len(self._seen) < _MAX_REMEMBERED:
             own = section.text[section.cut_start : section.cut_end]
-            self._seen.update(_traits(own.partition("\n")[2].rpartition("\n")[0]))
+            self._seen.update(_traits(own[own.find("\n") + 1 : own.rfind("\n") + 1]))
         return is_new
 
     def _add(self, section: Section) -> None:
         log = Log(section.text)
-        self._latest = section, log
+        if section.cut_end is None:
+            self._latest = section, log
         self.has_null_bytes |= log.has_null_bytes
         ranked = rank(log, section.own_lines(log))
         self._ranked = fold(sorted(self._ranked + ranked, key=lambda pair: pair[0]) if self._ranked else ranked)
@@ -103,7 +110,7 @@ class Survey:
         self._note(log.lines[max(section.lines_before(section.new_start) - 1, 0) :])
 
     def _add_to_digest(self, lines: list[str]) -> None:
-        self._digest.update("".join(f"{line}\n" for line in lines if line).encode(errors="replace"))
+        self._digest.update("\n".join([*filter(None, lines), ""]).encode(errors="replace"))
 
     def _note(self, lines: list[str]) -> None:
         self._add_to_digest(lines)
@@ -113,8 +120,8 @@ class Survey:
 
 
 def _traits(text: str) -> Iterator[int]:
-    shapes = list(filter(str.strip, text.translate(_COUNTERS).split("\n")))
-    return map(hash, chain(shapes, pairwise(shapes), _CODE.findall(text)))
+    shapes = filter(str.strip, StringIO(text.translate(_COUNTERS)))
+    return map(hash, chain(pairwise(shapes), _CODE.findall(text)))
 
 
 def _sections(texts: Iterable[str]) -> Iterator[Section]:

@@ -145,6 +145,8 @@ def _places(event: Event, exception: ExceptionInfo, gist: Gist, frame: Frame | N
         if exception.type in (NATIVE_CRASH, PROCESS_KILLED, *SILENT_TYPES):
             return [event.evidence.phase or ""], "There is no stack, so the key holds the declared phase."
         return [""], "There is no stack, so the key is the message alone."
+    if exception.type == NATIVE_CRASH and frame.line is None and gist.scope == "frame":
+        return [frame.function], "A debugger names a library or a source file, or neither, so only the function counts."
     owner = package_of(frame) or _file_name(frame)
     if gist.scope == "device" and not _large_allocation(exception):
         place = " during ".join(filter(None, (owner, phase_of(frames_of(event)))))
