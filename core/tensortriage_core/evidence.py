@@ -332,6 +332,7 @@ class AdapterFit:
     prefix: str | None = None  # one of diffusers' names for a pipeline's parts, with which its keys begin
     family: str | None = None  # the one that it was made for
     model_family: str | None = None
+    file_is: str | None = None  # "a VAE", if it is no LoRA
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -68,18 +68,16 @@ def test_blocks_within_blocks_and_contexts_that_wait_on_a_queue_are_one_event(ho
 
 
 def test_slow_and_idle_hosts_are_no_hangs(hosts):
-    start = (
-        "import functools, operator, time\ndef each_tenth(work): return [(work(), time.sleep(0.1)) for _ in 'x' * 30]\n"
-    )
     bodies = [
         "time.sleep(3)",
         "with tensortriage.generating():\n    for step in range(30): time.sleep(0.1)",
         "file = open(__import__('sys').executable, 'rb', buffering=0)\n"
-        "with tensortriage.loading(): each_tenth(lambda: (file.seek(0), file.read(2000))[0])",
+        "with tensortriage.loading(): \n    for _ in 'x' * 30: file.read(1), time.sleep(0.1)",
+        "with tensortriage.loading():\n    parts = []\n    while len(parts) < 30: parts.append(time.sleep(0.1))",
         "@tensortriage.generating()\ndef stream(): yield 1\npaused = stream(); next(paused); time.sleep(3)",
         "def stream():\n    with tensortriage.generating(): yield 1\npaused = stream(); next(paused); time.sleep(3)",
     ]
-    running = [hosts.start([sys.executable, hosts.script(INIT, start, body)], env=LIMIT) for body in bodies]
+    running = [hosts.start([sys.executable, hosts.script(INIT, "import time", body)], env=LIMIT) for body in bodies]
     assert [host.communicate()[1] for host in running] == [""] * len(bodies)
     assert hosts.events() == []
 

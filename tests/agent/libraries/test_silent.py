@@ -65,6 +65,26 @@ def test_an_adapter_is_an_event_only_if_it_changed_nothing(parts, hosts, capsys,
     assert ("tensortriage: No error was raised" in capsys.readouterr().err) == bool(cause)
 
 
+@pytest.mark.parametrize(("width", "is_patched"), [(2048, True), (768, True), (768, False)])
+def test_a_lora_in_comfyui_counts_only_where_its_sizes_fit(parts, width, is_patched):
+    from tensortriage.evidence.silent.adapters import report_if_unapplied
+    from tensortriage.evidence.silent.comfy_lora import fit_of_lora
+
+    torch, layer, reported = parts.torch, "lora_unet_input_blocks_4_1_transformer_blocks_0_attn2_to_k", []
+    up, down = torch.ones(640, 1), torch.ones(1, width)
+    lora = {f"{layer}.lora_up.weight": up, f"{layer}.lora_down.weight": down}
+    adapter = type("LoRAAdapter", (), {})()
+    adapter.weights = (up, down, None, None, None, None)
+    model = torch.nn.ModuleDict({"to_k": torch.nn.Linear(2048, 640, device="meta")})
+    given = SimpleNamespace(model=model, patches={})
+    patched = SimpleNamespace(model=model, patches={"to_k.weight": [(1.0, adapter, 1.0, None, None)] * is_patched})
+    fit = fit_of_lora(lora, (given, None), (patched, None))
+    report_if_unapplied(lambda failure, values, adapter: reported.append(adapter), fit, lora, model)
+    assert [(it.applied, it.misfits, it.family) for it in reported] == (
+        [(0, is_patched, "SD 1.5")] if width == 768 else []
+    )
+
+
 def regress(it, label):
     it.trainer(it.bert("ForSequenceClassification", num_labels=1), it.rows(labels=label)).train()
 

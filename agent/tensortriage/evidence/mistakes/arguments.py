@@ -19,6 +19,8 @@ from tensortriage.evidence.mistakes.call import (
 from tensortriage.evidence.model.torch_objects import module_class, tensor_class
 from tensortriage.runtime.objects import attributes, descends, entries, is_a, lineage, members
 
+MAX_NESTING = 3
+
 _PLAIN = ("str", "list", "tuple", "dict", "int", "float", "bool", "ndarray", "Tensor", "Image")
 # What a declared type may be, besides the value's own classes, without the value being wrong.
 _STANDS_FOR = {
@@ -37,7 +39,9 @@ def wrong_type(call: Call) -> Finding | None:
     for place in (it for it in call.inside if it.code.co_name != "__getattr__"):
         for name in place.parameters:
             value = place.variables.get(name)
-            is_blamed = call.says(rf"(?:'|not (?:\w+\.)?){re.escape(type(value).__name__)}\b(?:' object|'?$)")
+            is_blamed = call.says(
+                rf"(?:'|iterable |not (?:\w+\.)?){re.escape(type(value).__name__)}\b(?:'? object|'?$)"
+            )
             if (
                 value is not None
                 and (is_blamed or value is call.lacking[0])
@@ -63,6 +67,7 @@ def undeclared_type(call: Call) -> Finding | None:
     for name in place.parameters:
         value = place.variables.get(name)
         is_as_passed = name not in rebound or name in call.spelled or any(value is it for it in known)
+        is_as_passed = is_as_passed and call.has_tripped_on(name, value)
         if (
             value is not None
             and is_as_passed
@@ -71,7 +76,8 @@ def undeclared_type(call: Call) -> Finding | None:
         ):
             return finding("argument-type", found=_type_name(value), holder=place.title, name=name, wanted=wanted)
     for name, value, hint in _fields(call):
-        if name in call.spelled and _type_name(value) in _PLAIN and (wanted := _unless_allowed(hint, value)):
+        is_suspect = name in call.spelled and call.has_tripped_on(name, value)
+        if is_suspect and _type_name(value) in _PLAIN and (wanted := _unless_allowed(hint, value)):
             return finding("argument-type", found=_type_name(value), holder=place.title, name=name, wanted=wanted)
     return None
 
@@ -104,8 +110,11 @@ def _wanted(place: Place, name: str, value: Any) -> str | None:
 
 def _unless_allowed(hint: Any, value: Any) -> str | None:
     text = re.sub(r"\b(?:[A-Za-z_]\w*\.)+|ForwardRef", "", hint.__name__ if is_a(hint, type) else str(hint or ""))
-    text = re.sub(r"\w+Tensor\b", "Tensor", text)
-    declared = {it.lower() for it in re.findall(r"\w+", text)} - {"optional", "union", "none", "nonetype"}
+    text = re.sub(r"\w+Tensor\b", "Tensor", text if "Literal" in text else text.replace("'", ""))
+    outer = text
+    for _ in range(MAX_NESTING):  # What a container holds is no choice for the argument itself.
+        outer = re.sub(r"(?i)\b(list|tuple|dict|set)\[[^\[\]]*\]", r"\1", outer)
+    declared = {it.lower() for it in re.findall(r"\w+", outer)} - {"optional", "union", "none", "nonetype"}
     allowed = {it.__name__.lower() for it in lineage(value)} | _STANDS_FOR.get(type(value).__name__, set())
     is_another = declared and not declared & allowed and not any(map(_ANYTHING.fullmatch, declared))
     return text.removesuffix(" | None") if is_another else None

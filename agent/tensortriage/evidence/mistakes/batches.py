@@ -33,7 +33,11 @@ def unfit_dataset(call: Call) -> Finding | None:
             return finding("no-head", holder=class_name(loss.variables.get("model")), name="loss")
         if label := next((it for it in _LABELS if columns.get(it)), None):
             return finding("text-column", {"column": label}, name="labels")
-        return finding("no-labels", values, holder=class_name(loss.variables.get("model")))
+        names = tuple(it for it in items(attributes(place.owner).get("label_names")) if it in KNOWN["other_labels"])
+        holder = class_name(loss.variables.get("model"))
+        if "labels" in _row(loss.variables.get("inputs")) and not names:  # The model is the script's, and ignores them.
+            return finding("no-labels", values, found="own-model")
+        return finding("no-labels", values, found="other-names" if names else None, holder=holder, options=names)
     return None
 
 

@@ -2,15 +2,14 @@
 
 import linecache
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from tensortriage.evidence.environment.install import is_standard
 from tensortriage.evidence.environment.scene import Scene, is_own_code
-from tensortriage.evidence.model.parts import children
-from tensortriage.evidence.model.torch_objects import Module, Tensor, module_class, shape_of, tensor_class
+from tensortriage.evidence.model.torch_objects import Tensor, shape_of, tensor_class
 from tensortriage.runtime.chains import message_of, steps_of
 from tensortriage.runtime.frames import frame_locals, is_own
 from tensortriage.runtime.objects import attributes, is_a, lineage, unique
@@ -18,8 +17,7 @@ from tensortriage_core.evidence import Mistake
 from tensortriage_core.knowledge import knowledge
 
 MAX_FRAMES = 150
-MAX_MESSAGE = 4000
-MAX_MODULES = 20_000
+MAX_MESSAGE = 100_000  # A list of missing keys is long.
 
 KNOWN = knowledge("mistakes")
 
@@ -84,7 +82,7 @@ class Call:
         is_known = False
         for step in [it for it in reversed(steps_of(self.error)) if not is_own(it.tb_frame)][:MAX_FRAMES]:
             path = step.tb_frame.f_code.co_filename
-            is_script = self.is_scripts(path)
+            is_script = self.is_scripts(path) and not is_library(dict.get(step.tb_frame.f_globals, "__name__"))
             party = None if is_script or is_standard(path) else scene.install.owner_of(path)
             self.places.append(Place(step.tb_frame, step.tb_lineno, is_script))
             # The user of a known host or of a plug-in has no script to mend.
@@ -93,8 +91,15 @@ class Call:
 
     def is_scripts(self, path: str) -> bool:
         """Code that was generated, or that came with a model from the Hub, is not the user's."""
-        is_others = is_standard(path) or re.search(r"^<frozen|(?:transformers|diffusers)_modules[\\/]|\.pyx$", path)
+        is_others = is_standard(path) or re.search(
+            r"^<(?:frozen|template)|(?:transformers|diffusers)_modules[\\/]|\.pyx$", path
+        )
         return not is_others and is_own_code(self.scene.install.owner_of(path))
+
+    def has_tripped_on(self, name: str, value: object) -> bool:
+        """Whether the libraries' last line uses a parameter of that name, or a variable with that value."""
+        place = self.inside[-1]
+        return any(it == name or place.variables.get(it) is value for it in re.findall(r"\w+", place.source))
 
     def says(self, pattern: str) -> re.Match[str] | None:
         """Searches every error of the chain, each of which starts a line with its type."""
@@ -169,26 +174,6 @@ def class_name(value: object) -> str | None:
 
 def shape_text(tensor: Tensor | None) -> str | None:
     return None if tensor is None else str(list(shape_of(tensor)))
-
-
-def named_modules(module: Module) -> Iterator[tuple[str, Module]]:
-    """In torch's order, without running the model's own methods."""
-    waiting = [("", module)] if is_a(module, module_class()) else []
-    for _ in range(MAX_MODULES):
-        if not waiting:
-            return
-        path, module = waiting.pop()
-        yield path, module
-        waiting += reversed([(f"{path}.{name}".lstrip("."), child) for name, child in children(module).items()])
-
-
-def named_parameters(model: Module) -> list[tuple[str, Tensor]]:
-    found: dict[int, tuple[str, Tensor]] = {}
-    for path, module in named_modules(model):
-        for name, weight in attributes(module).get("_parameters", {}).items():
-            if weight is not None:
-                found.setdefault(id(weight), (f"{path}.{name}".lstrip("."), weight))
-    return list(found.values())
 
 
 def strings_in(code: CodeType) -> set[str]:

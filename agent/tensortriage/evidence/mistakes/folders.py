@@ -37,6 +37,9 @@ def wrong_path(call: Call) -> Finding | None:
     if not (first and loads):
         return None
     place, path = loads[0]
+    if "\n" in path:  # The library has made text of an object.
+        is_config = first.code.co_name == "from_config"
+        return finding("not-a-name", found="config" if is_config else None, holder=first.title)
     wanted = next(
         name
         for name, it in KNOWN["folders"].items()
@@ -66,7 +69,8 @@ def _absent(call: Call, path: str, wanted: str) -> Finding | None:
     meant = (os.path.expanduser(path), os.path.expandvars(path), os.path.join(script_folder, path))
     near = next(filter(os.path.exists, meant), None) or _nearest_file(path) or _nearest(path, wanted)
     name, near_name = (os.path.basename(os.path.normpath(it or "")) for it in (path, near))
-    if is_path or (near and not rest and (name == near_name or is_slip(name, near_name))):
+    is_meant = near and (is_slip(os.path.normpath(path), near) or near.endswith(os.sep + os.path.normpath(path)))
+    if is_path or is_meant or (near and not rest and is_slip(name, near_name)):
         return finding("no-such-folder", {"path": path, "nearest": near, "cwd": os.getcwd()})
     if call.says("^(?:RepositoryNotFoundError|HFValidationError)"):
         return finding("no-such-model", {"path": path, "nearest": near})

@@ -6,7 +6,7 @@ import sys
 from tensortriage.evidence.mistakes.call import KNOWN, Call, Finding, Place, class_name, finding, shape_text
 from tensortriage.evidence.model.parts import children
 from tensortriage.evidence.model.torch_objects import Module, Tensor, dtype_of, shape_of
-from tensortriage.runtime.objects import attributes, descends
+from tensortriage.runtime.objects import attributes, descends, is_a
 
 _OF_SHAPES = r"values to unpack|size of (?:the )?tensor|[Ss]izes? of tensors|shape|[Dd]imension|out of (?:range|bounds)"
 _OF_INDICES = r"index.{0,30} out of (?:range|bounds)|size of (?:the )?tensor|max_position_embeddings|device-side assert"
@@ -15,6 +15,10 @@ _SIZES = {"Linear": "in_features", "Conv1d": "in_channels", "Conv2d": "in_channe
 
 def dimensions(call: Call) -> Finding | None:
     entry = call.entry
+    if entry and ".whisper." in entry.module and (audio := entry.tensor("input_features")) is not None:
+        found = {(): "raw-audio", (1,): "raw-audio", (80,): "no-batch", (128,): "no-batch"}.get(shape_of(audio)[:-1])
+        if found and not is_a(call.error, TypeError):
+            return finding("dimensions", found=found, name="input_features", shape=shape_text(audio))
     if entry is None or not call.says(_OF_SHAPES + "|indices for"):
         return None
     if not entry.module.startswith("transformers."):
@@ -130,7 +134,7 @@ def _label_shape(entry: Place | None, scores: Tensor, target: Tensor, task: str 
     elif task in ("language", "tokens"):
         wanted = None if ids is None else shape_of(ids)
     elif entry is None and len(shape_of(scores)) > 2:
-        task, wanted = "unflattened", None
+        task, wanted = "unflattened" if shape_of(target) == shape_of(scores)[:2] else "unpooled", None
     shape = shape_text(target if given is None else given)
     return finding("label-shape", found=task, holder=holder, shape=shape, wanted=wanted and str(list(wanted)))
 

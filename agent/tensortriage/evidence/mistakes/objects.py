@@ -2,15 +2,17 @@
 
 import re
 import sys
+from difflib import SequenceMatcher
 from typing import Any
 
 from tensortriage.evidence.environment import callees
 from tensortriage.evidence.environment.modules import is_slip, nearest
-from tensortriage.evidence.mistakes.call import KNOWN, Call, Finding, class_name, finding, is_library, named_modules
-from tensortriage.evidence.model.parts import children
+from tensortriage.evidence.mistakes.call import KNOWN, Call, Finding, class_name, finding, is_library
+from tensortriage.evidence.model.parts import children, named_modules
 from tensortriage.runtime.objects import attributes, descends, entries, is_a, items, members
 
 MAX_OPTIONS = 8
+MIN_LIKENESS = 0.85
 
 _OUTPUTS = ("ModelOutput", "BaseOutput")
 
@@ -79,6 +81,20 @@ def wrong_object(call: Call) -> Finding | None:
     return None
 
 
+def missing_key(call: Call) -> Finding | None:
+    """Of a dataset's row, a tokenizer's output or a model's."""
+    asked = call.places[: call.places.index(call.script)]
+    if not (is_a(call.error, KeyError) and asked and all(it.code.co_name == "__getitem__" for it in asked)):
+        return None
+    held, key = asked[-1].owner, next(iter(call.error.args), None)
+    keys = tuple(entries(held if is_a(held, dict) else attributes(held).get("data", {})))
+    if not (asked[-1].is_library and keys and type(key) is str and key in call.spelled):
+        return None
+    if key == "loss" and descends(held, "ModelOutput"):
+        return finding("unset-output", name="loss")
+    return finding("key", {"written": key, "keys": keys}, holder=class_name(held))
+
+
 def _described(value: Any) -> str:
     """As in "list of Image"."""
     while type(value) is list and type(next(iter(value), None)) is list:
@@ -116,6 +132,8 @@ def missing_name(call: Call) -> Finding | None:
     if is_slip(name, near := nearest(name, has)):
         wanted = near if is_library(module) or near in callees.members_of(kind) else None  # A script adds its own.
         return finding("name", {"written": name, "nearest": near}, found="misspelt", holder=holder, wanted=wanted)
+    if near in callees.members_of(kind) and SequenceMatcher(None, name, near).ratio() >= MIN_LIKENESS:
+        return finding("name", {"written": name}, found="near", holder=holder, wanted=near)
     if not children(held) or name.startswith("_"):
         return None
     if name in KNOWN["of_other_models"]:

@@ -65,6 +65,7 @@ _READERS: tuple[Callable[[Call], Finding | None], ...] = (
     arguments.unfit_override,
     _stated,
     objects.wrong_object,
+    objects.missing_key,
     objects.missing_name,
     arguments.missing,
     refusals.refused,

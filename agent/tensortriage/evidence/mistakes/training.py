@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from tensortriage.evidence.mistakes.call import Call, Finding, class_name, finding, named_modules, named_parameters
+from tensortriage.evidence.mistakes.call import Call, Finding, class_name, finding
+from tensortriage.evidence.model.parts import named_modules, named_parameters
 from tensortriage.evidence.model.torch_objects import Module, module_class, torch_library
 from tensortriage.runtime.objects import attributes, descends, entries, is_a, items
 

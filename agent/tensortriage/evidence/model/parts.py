@@ -1,13 +1,14 @@
 """Finds modules: those that other objects hold, and the parts of a model that run at each step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from types import FunctionType, ModuleType, NoneType
 from typing import Any
 
-from tensortriage.evidence.model.torch_objects import Module, module_class, tensor_class
+from tensortriage.evidence.model.torch_objects import Module, Tensor, module_class, tensor_class
 from tensortriage.runtime.objects import attributes, descends, is_a, members, unique
 
+MAX_WALKED = 200_000  # modules of one model
 MAX_SEARCHED = 1500  # objects looked at, in search of modules that the frames hold indirectly
 
 _HOLD_NO_MODEL = (str, int, float, NoneType, type, ModuleType, FunctionType)
@@ -63,3 +64,23 @@ def step_modules(models: list[Module]) -> list[Module]:
 def vae_decoders(models: list[Module]) -> list[Module]:
     parts = (children(model).get("decoder") for model in models if "Autoencoder" in type(model).__name__)
     return [part for part in parts if part is not None]
+
+
+def named_modules(module: Module) -> Iterator[tuple[str, Module]]:
+    """In torch's order, without running the model's own methods."""
+    waiting = [("", module)] if is_a(module, module_class()) else []
+    for _ in range(MAX_WALKED):
+        if not waiting:
+            return
+        path, module = waiting.pop()
+        yield path, module
+        waiting += reversed([(f"{path}.{name}".lstrip("."), child) for name, child in children(module).items()])
+
+
+def named_parameters(model: Module) -> list[tuple[str, Tensor]]:
+    found: dict[int, tuple[str, Tensor]] = {}
+    for path, module in named_modules(model):
+        for name, weight in attributes(module).get("_parameters", {}).items():
+            if weight is not None:
+                found.setdefault(id(weight), (f"{path}.{name}".lstrip("."), weight))
+    return list(found.values())

@@ -1,11 +1,12 @@
 """How much of a LoRA reached a model."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
-from tensortriage.evidence.model.parts import children
-from tensortriage.evidence.model.torch_objects import Module
-from tensortriage.runtime.objects import attributes
+from tensortriage.evidence.model.parts import named_parameters
+from tensortriage.evidence.model.torch_objects import Module, shape_of, tensor_class
+from tensortriage.runtime.objects import entries, is_a
 from tensortriage_core.event import ADAPTER_NOT_APPLIED, ExceptionInfo
 from tensortriage_core.evidence import AdapterFit
 
@@ -26,17 +27,26 @@ def is_of_text_encoder(layer: str) -> bool:
     return bool(_OF_TEXT_ENCODER.match(layer))
 
 
-def parameter_names(module: Module, prefix: str = "") -> Iterator[str]:
-    yield from (prefix + name for name in attributes(module).get("_parameters", ()))
-    for name, child in children(module).items():
-        yield from parameter_names(child, f"{prefix}{name}.")
-
-
-def report_if_unapplied(capture: Callable[..., object], fit: AdapterFit | None, **values: object) -> None:
-    """`capture` is the client's, for silent failures."""
+def report_if_unapplied(
+    capture: Callable[..., object], fit: AdapterFit | None, lora: object = None, model: Module = None, **values: object
+) -> None:
+    """`capture` is the client's, for silent failures. `lora` is its tensors by their keys, and `model` a denoiser."""
     if fit is None:
         return
     layers = fit.layers or 0
     if fit.applied <= MIN_APPLIED_SHARE * layers or (fit.misfits or 0) > MAX_MISFIT_SHARE * layers:
         failure = ExceptionInfo(ADAPTER_NOT_APPLIED, "A LoRA was loaded, but its layers do not match the model's.")
-        capture(failure, values=values, adapter=fit)
+        capture(failure, values=values, adapter=_with_families(fit, lora, model))
+
+
+def _with_families(fit: AdapterFit, lora: object, model: Module) -> AdapterFit:
+    from tensortriage_core.models.identity import about_kind, describe, identify
+
+    file, base = (
+        identify({name: shape_of(it) for name, it in tensors if is_a(it, tensor_class())})
+        for tensors in (entries(lora).items(), named_parameters(model))
+    )
+    if file.role != "lora":
+        return replace(fit, file_is=describe(file.role, file.kind) if file.is_sure else None)
+    family, model_family = (about_kind(it.family).get("title", it.family) for it in (file, base))
+    return replace(fit, family=family, model_family=model_family)

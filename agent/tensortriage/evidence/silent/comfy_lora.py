@@ -18,6 +18,8 @@ def fit_of_lora(lora: object, given: tuple[Any, Any], patched: tuple[Any, Any]) 
     layers = layers_in(entries(lora))
     of_model = {layer for layer in layers if not is_of_text_encoder(layer)}
     is_for_text_encoder = bool(layers) and not of_model
+    if not entries(lora):  # A plug-in that picks blocks has picked none.
+        return None
     if given[0] is None and not is_for_text_encoder:  # The node was asked for the text encoder's part alone.
         return None
     before, after = (attributes(it[1]).get("patcher") if is_for_text_encoder else it[0] for it in (given, patched))

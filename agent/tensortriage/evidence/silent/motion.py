@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from types import FrameType
 from typing import NamedTuple
 
@@ -10,10 +11,12 @@ from tensortriage.evidence.progress import bar_positions
 from tensortriage.runtime.frames import frame_locals
 from tensortriage.runtime.guard import suppress
 from tensortriage.runtime.imports import optional_module
+from tensortriage.runtime.objects import attributes
 
 MIN_BYTES_PER_S = 1000  # A log line now and then is less.
 MIN_GROWTH_BYTES = 4 << 20
 MIN_CHILD_LOAD = 0.1
+READERS = 4  # The objects of the innermost frames, such as a response, count what has arrived.
 
 
 class Totals(NamedTuple):
@@ -39,10 +42,24 @@ class Totals(NamedTuple):
         )
 
 
-def position_of(frames: list[FrameType]) -> int:
-    """Where a thread stands, with the counters of its loops. One that only polls keeps coming back to a few."""
-    counters = [value for frame in frames for value in frame_locals(frame).values() if type(value) is int]
-    return hash((*((frame.f_code, frame.f_lineno) for frame in frames), *counters))
+def position_of(thread_id: int, frames: list[FrameType]) -> int:
+    """Where a thread stands, what its loops have counted or gathered, and what it has read.
+
+    One that only polls keeps coming back to a few positions.
+    """
+    held = [value for frame in frames for value in frame_locals(frame).values()]
+    held += [it for frame in frames[:READERS] for it in list(attributes(frame_locals(frame).get("self")).values())]
+    counters = [
+        it if type(it) is int else len(it) for it in held if type(it) in (int, list, dict, str, bytes, bytearray)
+    ]
+    return hash((*((frame.f_code, frame.f_lineno) for frame in frames), *counters, _read_by(thread_id)))
+
+
+def _read_by(thread_id: int) -> bytes:
+    native_id = next((it.native_id for it in threading.enumerate() if it.ident == thread_id), None)
+    with suppress(OSError), open(f"/proc/self/task/{native_id}/io", "rb", buffering=0) as file:
+        return file.read(512).partition(b"\n")[0]
+    return b""
 
 
 def _io_bytes() -> int:

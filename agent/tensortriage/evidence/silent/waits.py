@@ -19,10 +19,10 @@ MAX_SHOWN = 12
 Frames = list[FrameType]  # innermost first
 
 
-def thread_stacks() -> list[Frames]:
-    """Those of the agent's own threads are left out."""
-    stacks = (list(_outwards(frame)) for frame in sys._current_frames().values())
-    return [frames for frames in stacks if not is_own(frames[-1])]
+def thread_stacks() -> dict[int, Frames]:
+    """By the threads' ids. Those of the agent's own threads are left out."""
+    stacks = {thread: list(_outwards(frame)) for thread, frame in sys._current_frames().items()}
+    return {thread: frames for thread, frames in stacks.items() if not is_own(frames[-1])}
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

@@ -108,7 +108,8 @@ class ComfyUI(Adapter):
         from tensortriage.evidence.silent.adapters import report_if_unapplied
         from tensortriage.evidence.silent.comfy_lora import fit_of_lora
 
-        report_if_unapplied(self.client.capture_silent, fit_of_lora(lora, (model, clip), patched))
+        denoiser = attributes(attributes(model).get("model")).get("_modules", {}).get("diffusion_model")
+        report_if_unapplied(self.client.capture_silent, fit_of_lora(lora, (model, clip), patched), lora, denoiser)
 
     def _executed(self, _: None, executor: object, *arguments: Any, **named: Any) -> None:
         if attributes(executor).get("success") is True:

@@ -51,10 +51,11 @@ def _is_called_by(package: str) -> bool:
 
 def _judge_peft(agent: Agent, model: Any, adapter_name: str, result: Any) -> None:
     """`result` has the missing and the unexpected keys of a `load_state_dict`."""
-    from tensortriage.evidence.silent.adapters import layers_in, parameter_names, report_if_unapplied
+    from tensortriage.evidence.model.parts import named_parameters
+    from tensortriage.evidence.silent.adapters import layers_in, report_if_unapplied
     from tensortriage_core.evidence import AdapterFit
 
-    own = layers_in(name for name in parameter_names(model) if f".{adapter_name}." in f"{name}.")
+    own = layers_in(name for name, _ in named_parameters(model) if f".{adapter_name}." in f"{name}.")
     empty = layers_in(name for name in result.missing_keys if f".{adapter_name}." in f"{name}.")
     unplaced = layers_in(result.unexpected_keys)
     if own:  # Prompt tuning and the like have no such layers.
@@ -89,12 +90,12 @@ class _DiffusersLoad(CallScope):
                     self._judge(self._adapter_weights() - self._before)
 
     def _adapter_weights(self) -> set[str]:
+        from tensortriage.evidence.model.parts import named_parameters
         from tensortriage.evidence.model.torch_objects import module_class
-        from tensortriage.evidence.silent.adapters import parameter_names
 
         parts = attributes(self._args[0]) if self._is_pipeline else {"": self._args[0]}
         models = {name: part for name, part in parts.items() if is_a(part, module_class())}
-        return {name for prefix, model in models.items() for name in parameter_names(model, f"{prefix}.")}
+        return {f"{prefix}.{name}" for prefix, model in models.items() for name, _ in named_parameters(model)}
 
     def _judge(self, added: set[str]) -> None:
         from tensortriage.evidence.silent.adapters import is_of_text_encoder, layers_in, report_if_unapplied

@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 
 DEFAULT_HANG_S = 600
 LOOKS = 20  # within the time that makes a hang
-MAX_TICK_S = (
-    3  # The agent's thread wakes every second, so after a longer gap the machine slept or the process was stopped.
-)
+# The agent's thread wakes every second, so after a longer gap the machine slept or the process was stopped.
+MAX_TICK_S = 3
 
 _POLLED = ("lock-file", "build-lock")  # Their loops count attempts, which is no progress.
 
@@ -77,17 +76,17 @@ class _Watch:
         stacks, outer = thread_stacks(), [block.outer for block in self._stalls]
         for block, stall in self._stalls.items():
             # A block that is on no stack is a paused generator's, whose reader has nothing to do.
-            frames = next((it for it in stacks if block.frame_id in map(id, it)), None)
+            thread, frames = next((it for it in stacks.items() if block.frame_id in map(id, it[1])), (0, None))
             if frames is None or block in outer or (wait := wait_of(frames)) == "person":
                 stall.restart()
                 continue
-            position = wait if wait in _POLLED else position_of(frames)
+            position = wait if wait in _POLLED else position_of(thread, frames)
             if has_moved or position not in stall.positions:
                 stall.restart(position, *(() if has_moved or len(stall.positions) > LOOKS else stall.positions))
                 continue
             stall.seconds += seconds
             if stall.seconds >= self._limit_s and not stall.is_reported:
-                self._report(block, stall, frames, [it for it in stacks if it is not frames])
+                self._report(block, stall, frames, [it for it in stacks.values() if it is not frames])
 
     def _report(self, block: PhaseBlock, stall: _Stall, frames: Frames, others: list[Frames]) -> None:
         from tensortriage.evidence.exceptions import frames_of
