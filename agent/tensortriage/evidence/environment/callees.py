@@ -97,7 +97,8 @@ def unwrapped(value: Any) -> Iterator[FunctionType]:
             value = value.__func__
         if type(value) is FunctionType:
             yield value
-        if (value := attributes(value).get("__wrapped__")) is None:
+        held = vars(value) if type(value) is FunctionType else attributes(value)
+        if (value := held.get("__wrapped__")) is None:
             return
 
 
