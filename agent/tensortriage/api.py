@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensortriage import agent
 from tensortriage.integrations import registry
+from tensortriage.plug_in_reports import calling_plug_in
 from tensortriage.runtime.guard import guarded
 from tensortriage.settings import BeforeSend, IgnoreRule, switch
 
@@ -33,6 +34,7 @@ def init(
     before_send: BeforeSend | None = None,
     disable: str | Iterable[str] | None = None,
     fixes: str | PathLike[str] | None = None,
+    whole_host: bool = False,
 ) -> None:
     """Start watching this process. A later call changes only the arguments that it gives.
 
@@ -51,10 +53,15 @@ def init(
         before_send: Takes each event before it is stored, and returns it, a changed copy, or None to drop it.
         disable: The names of integrations to leave off, or to take out again.
         fixes: A folder of the host's own fixes, which come after the user's and before the built-in ones.
+        whole_host: True for a ComfyUI node pack that speaks for all of ComfyUI. Otherwise a pack is sent only the
+            failures that it owns, and its arguments hold for those alone.
     """
     options: dict[str, Any] = dict(locals())
     with guarded("init"):
-        registry.start(options)
+        if not options.pop("whole_host") and (plug_in := calling_plug_in()):
+            registry.start_for(plug_in, options)
+        else:
+            registry.start(options)
 
 
 def capture_exception(error: BaseException | None = None) -> HostEvent | None:

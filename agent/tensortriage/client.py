@@ -19,6 +19,7 @@ from tensortriage.evidence.outcomes import Outcomes
 from tensortriage.outbox.history import Entry
 from tensortriage.outbox.outbox import Outbox
 from tensortriage.outbox.repeat_key import Key, key_of_chain, key_of_exceptions, key_of_text
+from tensortriage.plug_in_reports import PlugInReports, copy_for
 from tensortriage.runtime.budget import Budget
 from tensortriage.runtime.chains import UNREPORTED, chain_of, links_of, mark_reported, reported_as, with_hidden_causes
 from tensortriage.runtime.guard import guarded
@@ -56,6 +57,7 @@ class Client:
         self.deferrals: list[Callable[[BaseException], bool]] = []  # One that gives True will report the error later.
         self.amendments: list[Amendment] = []
         self.gates: list[Gate] = []
+        self.plug_ins = PlugInReports()
         self.reserve = Reserve()
         self.outcomes = Outcomes()
         self.is_exiting = False
@@ -329,10 +331,24 @@ class Client:
             self.console.hold(local, bool(death and death.is_earlier))
         if not self.outbox.add(key, entry, settings):
             self.console.drop(local.id)  # It is a crash loop, and the user has been told often enough.
+        elif death is None:
+            self._tell_owner(raw, chain, entry, values)
         with guarded("recoveries"):
             if death is None and (recoveries := self.recoveries):
                 recoveries.note_failure(raw, entry.event, chain, activity)
         return entry
+
+    def _tell_owner(
+        self, raw: Event, chain: Sequence[BaseException], entry: Entry, values: Mapping[str, object] | None
+    ) -> None:
+        """Give a failure to the plug-in that owns it, if that has a destination of its own."""
+        with guarded("plug-in's report"):
+            if (owner := self.plug_ins.of_owner(entry.event, chain, self.settings)) is None:
+                return
+            wanted = self.settings._replace(model_names=owner.model_names, fixes=owner.fixes)
+            judged = entry if wanted == self.settings else self._judge(raw, chain, wanted, entry.python, values)[1]
+            if judged and (copy := copy_for(owner, judged._replace(copy_of=entry.event.id))):
+                self.outbox.add_copy(copy, owner)
 
     def _judge(
         self,

@@ -15,7 +15,7 @@ DEPENDENCIES = ("certifi", "charset_normalizer", "packaging", "psutil", "pynvml"
 class PackageFinder:
     """The last finder of all. It offers the packages in another Python's folders, where this Python has none."""
 
-    def __init__(self, folders: list[str], python: str) -> None:
+    def __init__(self, folders: list[str], python: str | None) -> None:
         self._folders = folders
         self.tensortriage_python = python  # the lender, which can run our commands
 

@@ -141,6 +141,23 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
     )
 
 
+def plug_in_settings(name: str, options: Mapping[str, Any], host: Settings) -> Settings:
+    """The variables that name a destination are the host's, and so is the user's yes where the host has one."""
+    return host._replace(
+        dsn=_text(options.get("dsn")),
+        app=_text(options.get("app")) or name,
+        release=_text(options.get("release")),
+        own_consent=None if host.dsn and host.own_consent else host.own_consent,
+        relayed_consent=None if options.get("consent") is None else _is_yes(options["consent"]),
+        answered_at_ns=options.get("answered_at_ns", 0),
+        usage=False,
+        model_names=host.model_names and bool(options.get("model_names", True)),
+        ignore=options.get("ignore", ()),
+        before_send=options.get("before_send"),
+        fixes=options.get("fixes") or host.fixes,
+    )
+
+
 def _is_yes(answer: object) -> bool:
     """Truth is not enough: a host that passes on a setting unread may pass the string "false"."""
     return answer == 1

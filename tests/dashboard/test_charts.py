@@ -10,9 +10,9 @@ from hypothesis import given
 
 from tensortriage_collector.store.results import Cell, Change, DayCount, Matrix, Rate
 from tensortriage_core import evidence as e
+from tensortriage_core.render.layers import MAX_CELLS, layer_map
 from tensortriage_dashboard.charts.heat import heat_map
 from tensortriage_dashboard.charts.keys import compare_keys
-from tensortriage_dashboard.charts.layers import MAX_CELLS, layer_map
 from tensortriage_dashboard.charts.memory import allocator_bar, memory_plots
 from tensortriage_dashboard.charts.sampling import step_plot, value_kinds
 from tensortriage_dashboard.charts.trend import daily_plot

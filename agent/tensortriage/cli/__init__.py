@@ -14,6 +14,7 @@ _COMMANDS = {
     "run": ("tensortriage.cli.run", "Run a program, unedited, under the agent."),
     "install": ("tensortriage.cli.install", "Add the agent to a web UI, such as ComfyUI."),
     "uninstall": ("tensortriage.cli.install", "Remove the agent from a web UI."),
+    "package": ("tensortriage.cli.package", "Write a ComfyUI node pack that holds the agent."),
     "diagnose": ("tensortriage.cli.diagnose", "Name the cause of the failures in logs or issue text."),
     "reply": ("tensortriage.cli.reply", "Write the comment that answers a GitHub issue."),
     "check": ("tensortriage.cli.check", "Say what model files are, and whether they would load and fit."),

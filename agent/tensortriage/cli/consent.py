@@ -3,8 +3,8 @@
 import click
 
 from tensortriage.cli.options import dsn_option
+from tensortriage.outbox.consent import store_answer
 from tensortriage.outbox.destination import Destination, destination_of, known_destinations
-from tensortriage.outbox.spool import Spool
 from tensortriage.settings import Settings, settings_from
 
 _STORED = {True: "on", False: "off", None: "not set, so off unless the host has asked you"}
@@ -28,12 +28,9 @@ def consent(action: str, app: str | None, dsn: str | None) -> None:
         raise click.ClickException("No host with a DSN has run here yet. Start it once, or give --dsn.")
     for destination in destinations if action != "status" else ():
         try:
-            destination.store_consent(action == "on")
+            store_answer(destination, action == "on")
         except OSError as error:
             raise click.ClickException(f"Cannot write to {settings.home}: {error.strerror}.") from error
-        if action == "off":
-            for alias in destination.aliases():
-                Spool(alias).remove()
     click.echo(_listing(destinations) or "No host with a DSN has run here, so consent is off and nothing is sent.")
     if settings.own_consent is not None:
         click.echo(f"TENSORTRIAGE_CONSENT is {_STORED[settings.own_consent]} in this shell, which is above that.")

@@ -40,12 +40,13 @@ def list_events(settings: Settings, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps([entry.event.to_dict() for entry in entries]))
         return
-    for event, _, sent, *_ in entries:
+    for entry in entries:
+        event, copy = entry.event, f" (copy for {entry.event.facets.get('app')})" if entry.copy_of else ""
         cause = f"[{event.diagnoses[0].id}] " if event.diagnoses else ""
         times = f"(x{event.count}) " if event.count > 1 else ""
         when = f"{event.time.astimezone():%Y-%m-%d %H:%M}"
-        state = "sent" if sent else "not sent"
-        click.echo(plain(f"{event.id[:8]}  {when}  {state:8}  {times}{cause}{title_for(event)}"))
+        state = "sent" if entry.sent else "not sent"
+        click.echo(plain(f"{event.id[:8]}  {when}  {state:8}  {times}{cause}{title_for(event)}{copy}"))
     if dropped := disk.dropped(History(settings.home).folder):
         click.echo(f"{_events(dropped)} from before these had to make room.")
     if not entries:

@@ -88,6 +88,15 @@ def start(options: Mapping[str, Any], *, is_child: bool = False) -> None:
                 running.catch_up()
 
 
+def start_for(plug_in: str, options: Mapping[str, Any]) -> None:
+    """The same for a plug-in, whose options hold only for the failures that it owns."""
+    start({})
+    if running := agent.running:
+        running.client.plug_ins.configure(plug_in, options)
+        if settings := running.client.plug_ins.settings(running.settings).get(plug_in):
+            running.client.outbox.resume(settings)
+
+
 def stop() -> None:
     with _starting:
         stopping, agent.running = agent.running, None

@@ -4,6 +4,7 @@ import time
 
 from tensortriage.outbox import disk
 from tensortriage.outbox.destination import Destination, destination_of
+from tensortriage.outbox.spool import Spool
 from tensortriage.settings import Settings, switch
 
 
@@ -26,6 +27,13 @@ def objection(settings: Settings, *, is_requested: bool = False) -> str | None:
 def consented_destination(settings: Settings) -> Destination | None:
     """Where events may be sent now, if anywhere."""
     return destination_of(settings) if settings.dsn and not objection(settings) else None
+
+
+def store_answer(destination: Destination, consent: bool, usage: bool = False) -> None:
+    """Keep the user's own word. A no also deletes what is waiting."""
+    destination.store_consent(consent, usage)
+    for alias in () if consent else destination.aliases():
+        Spool(alias).remove()
 
 
 def publish_withdrawal(settings: Settings) -> None:

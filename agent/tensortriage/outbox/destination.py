@@ -60,10 +60,15 @@ class Destination(NamedTuple):
         answers = {it: read_record(path).get("consent") is True for it, path in paths.items() if os.path.exists(path)}
         return all(answers.values()) and (any(map(self.covers, answers)) or None)
 
-    def store_consent(self, consent: bool) -> None:
+    def stored_usage(self) -> bool:
+        """Whether the stored yes is for usage data too."""
+        answers = (read_record(it.folder / "consent.json") for it in self.aliases())
+        return bool(self.stored_consent()) and all(it.get("usage") is True for it in answers if it)
+
+    def store_consent(self, consent: bool, usage: bool = False) -> None:
         self.register()
         for alias in self.aliases():
-            write_record(alias.folder / "consent.json", {"consent": consent})
+            write_record(alias.folder / "consent.json", {"consent": consent} | ({"usage": True} if usage else {}))
 
     def install_id(self) -> str | None:
         """A random id that this destination alone ever sees: the first that was made. None if it cannot be kept."""

@@ -14,6 +14,8 @@ else:  # A quoted type in a NamedTuple starts Python's compiler, which would add
 
 MAX_EVENTS = 500
 
+_NOTES = ("recoveries", "copy_of", "reply")
+
 
 class Entry(NamedTuple):
     event: Event
@@ -23,6 +25,8 @@ class Entry(NamedTuple):
     python: Python | None = None  # of the process that failed, for whichever process shows the collector's answer
     remedy: dict[str, Any] | None = None  # for `tensortriage fix`; it holds this machine's paths
     recoveries: tuple[dict[str, Any], ...] = ()  # what has been reported of later tries
+    copy_of: str | None = None  # the id of the host's event, if this is the one for a plug-in's own destination
+    reply: dict[str, str] | None = None  # the maintainers' `fix`, and the release that it is `fixed_in`
 
 
 class History:
@@ -36,9 +40,9 @@ class History:
         for path in self._paths(f"-{entry.event.id}.json"):
             disk.write(path, _record(entry))
 
-    def mark_sent(self, event_id: str) -> None:
+    def mark_sent(self, event_id: str, reply: dict[str, str] | None = None) -> None:
         for path in self._paths(f"-{event_id}.json"):
-            disk.write(path, disk.read(path) | {"sent": True})
+            disk.write(path, disk.read(path) | {"sent": True} | ({"reply": reply} if reply else {}))
 
     def add_recovery(self, event_id: str, recovery: dict[str, Any]) -> None:
         if entry := self.get(event_id):
@@ -64,9 +68,7 @@ def _record(entry: Entry) -> dict[str, Any]:
         record["python"] = entry.python
     if entry.remedy:
         record["remedy"] = entry.remedy
-    if entry.recoveries:
-        record["recoveries"] = entry.recoveries
-    return record
+    return record | {name: it for name in _NOTES if (it := getattr(entry, name))}
 
 
 def _read(path: Path) -> Entry | None:
@@ -78,5 +80,6 @@ def _read(path: Path) -> Entry | None:
         return None
     local = tuple(filter(None, (load(Diagnosis, it) for it in record.get("local_diagnoses", ()))))
     dsn, python, remedy = map(record.get, ("dsn", "python", "remedy"))
-    recoveries = tuple(record.get("recoveries", ()))
-    return Entry(event, dsn, bool(record.get("sent")), local or event.diagnoses, python, remedy, recoveries)
+    notes: dict[str, Any] = {name: record.get(name) for name in _NOTES}
+    notes["recoveries"] = tuple(notes["recoveries"] or ())
+    return Entry(event, dsn, bool(record.get("sent")), local or event.diagnoses, python, remedy, **notes)

@@ -60,14 +60,25 @@ class Outbox:
         if (destination := consented_destination(settings)) and (install := destination.install_id()):
             self.queue(destination.dsn, usage_item(counts, install, hardware, settings.app, settings.release))
 
-    def resume(self) -> None:
-        """Send what earlier processes left for this host's destination."""
-        if destination := destination_of(self.settings):
-            destination.register(self.settings.app)
-        publish_withdrawal(self.settings)
+    def add_copy(self, entry: Entry, settings: Settings) -> None:
+        """Store and queue an event for a plug-in's own destination."""
+        History(settings.home).add(entry)
+        self.send_stored(entry, settings)
+
+    def send_stored(self, entry: Entry, settings: Settings) -> None:
+        if destination := consented_destination(settings):
+            Spool(destination).add(_item_of(entry))
+            self.deliver(settings)
+
+    def resume(self, settings: Settings | None = None) -> None:
+        """Send what earlier processes left for this host's destination, or for that of a plug-in's `settings`."""
+        settings = settings or self.settings
+        if destination := destination_of(settings):
+            destination.register(settings.app)
+        publish_withdrawal(settings)
         self._release_held()
         if destination and Spool(destination).waiting():
-            self.deliver(self.settings)
+            self.deliver(settings)
 
     def deliver(self, settings: Settings) -> None:
         """Start sending a host's spool. Under `run` the supervisor does it, since it outlives what kills the host."""

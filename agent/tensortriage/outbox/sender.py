@@ -104,7 +104,8 @@ class Sender:
             self.spool.pause(pause_s)
         self.is_down = is_all_failing or answer.outcome == "blocked" or pause_s > 0
         if answer.outcome == "acknowledged":
-            History(self.settings.home).mark_sent(item.id)
+            reply = {name: it for name in ("fix", "fixed_in") if (it := getattr(answer.reply, name, None))}
+            History(self.settings.home).mark_sent(item.id, reply)
         return answer
 
     def _say_about(self, item: "Item", text: str) -> None:

@@ -13,7 +13,7 @@ from tensortriage.evidence.environment.requirements import next_series, version_
 from tensortriage.evidence.environment.scene import Scene, is_own_code
 from tensortriage.remedies.options import options_for
 from tensortriage.remedies.remedy import Option, Remedy
-from tensortriage.remedies.requests import obstacle, requests_for
+from tensortriage.remedies.requests import Request, obstacle, requests_for
 from tensortriage.remedies.target import Target
 from tensortriage.remedies.trials import failed_imports, mention_of, missing_part
 from tensortriage_core.evidence import Environment
@@ -49,9 +49,12 @@ def propose(
 
 def is_promising(remedy: Remedy, install: Install) -> bool:
     """Whether a diagnosis may point to `fix`. That another release of a declarer would fit is only a hope."""
-    target = Target(remedy, install)
-    requests = (it for option in remedy.options if option.kind != "refit" for it in requests_for(option, target))
-    return any(obstacle(it, target) is None for it in requests)
+    return any(promising_requests(Target(remedy, install)))
+
+
+def promising_requests(target: Target) -> Iterator[Request]:
+    options = (it for it in target.remedy.options if it.kind != "refit")
+    return (it for option in options for it in requests_for(option, target) if obstacle(it, target) is None)
 
 
 def _needs_no_check(option: Option, install: Install) -> bool:

@@ -100,9 +100,12 @@ def obstacle(request: Request, target: Target) -> str | None:
 
 
 def by_hand(reason: str, request: Request, target: Target) -> str:
+    return f"{reason}. To make the change yourself, run:\n  {command_for(request, target, 'torch' in reason)}"
+
+
+def command_for(request: Request, target: Target, changes_torch: bool = False) -> str:
     options = ["--force-reinstall", "--no-deps"] if request.option.kind == "reinstall" else []
     build = re.search(r"\+(cpu|xpu|cu\d+|rocm[\d.]+)$", target.install.version("torch") or "")
-    options += ["--extra-index-url", _TORCH_INDEX + build[1]] if build and "torch" in reason else []
+    options += ["--extra-index-url", _TORCH_INDEX + build[1]] if build and changes_torch else []
     interpreter = target.remedy.interpreter
-    command = interpreter.line(interpreter.pip("install", *options, *request.arguments))
-    return f"{reason}. To make the change yourself, run:\n  {command}"
+    return interpreter.line(interpreter.pip("install", *options, *request.arguments))

@@ -25,7 +25,7 @@ class WebUI(NamedTuple):
     plug_in_folders: Mapping[str, str]  # what shows that a folder is this host's -> where its plug-ins then go
     name: str
     entry: str  # the file that the host runs
-    other_files: Mapping[str, str] = {}
+    other_files: Mapping[str, str] = {}  # with the name of each among ours
     next_step: str = "Restart it."
 
     def place_in(self, host_folder: Path) -> Path:
@@ -50,7 +50,7 @@ WEB_UIS = {
         {"custom_nodes": "custom_nodes", "ComfyUI/custom_nodes": "ComfyUI/custom_nodes"},
         "ComfyUI-tensortriage",  # Custom nodes put their parent on `sys.path`, where our own name would hide us.
         "prestartup_script.py",
-        {"__init__.py": "NODE_CLASS_MAPPINGS = {}\n"},
+        {"__init__.py": "comfyui.py"},
     ),
     "text-generation-webui": WebUI(
         "text-generation-webui",
@@ -82,21 +82,29 @@ class DropIn(NamedTuple):
         )
 
     def write(self, host: WebUI, dsn: str | None) -> None:
-        if not self._is_ours() and self.folder.exists() and any(self.folder.iterdir()):
+        if not self.is_ours() and self.folder.exists() and any(self.folder.iterdir()):
             raise DropInError(f"{self.folder} exists and is not tensortriage's drop-in. Move it away first.")
-        lender = {"folders": package_folders(), "python": sys.executable}
+        self._refuse_pack()
+        self.write_files(host, dsn, {"folders": package_folders(), "python": sys.executable})
+
+    def _refuse_pack(self) -> None:
+        if "pack" in self.settings():
+            raise DropInError(f"{self.folder} is a whole node pack and no drop-in. Remove it as you would any pack.")
+
+    def write_files(self, host: WebUI, dsn: str | None, lender: Mapping[str, Any]) -> None:
+        """`lender` says which `folders` hold tensortriage, from this one, and which `python` can run its commands."""
         settings = {"app": host.app, "dsn": dsn or self.settings().get("dsn"), **lender}
         (self.folder / _BORROW).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / _SETTINGS).write_text(json.dumps(settings, indent=2), encoding="utf-8")
         shutil.copyfile(_FILES / "borrow.py", self.folder / _BORROW)
-        for name, text in host.other_files.items():
-            (self.folder / name).write_text(text, encoding="utf-8")
-        shutil.copyfile(_FILES / "start.py", self.folder / host.entry)
+        for name, source in {**host.other_files, host.entry: "start.py"}.items():
+            shutil.copyfile(_FILES / source, self.folder / name)
 
     def remove(self, host: WebUI) -> None:
         """Files that the user has added stay, with their folder."""
-        if not self._is_ours():
+        if not self.is_ours():
             raise DropInError(f"There is no drop-in of tensortriage's at {self.folder}.")
+        self._refuse_pack()
         for name in (host.entry, *host.other_files, _BORROW, _SETTINGS):
             (self.folder / name).unlink(missing_ok=True)
         for folder in ((self.folder / _BORROW).parent, self.folder):
@@ -104,14 +112,14 @@ class DropIn(NamedTuple):
             with suppress(OSError):
                 folder.rmdir()
 
-    def _is_ours(self) -> bool:
+    def is_ours(self) -> bool:
         return (self.folder / _SETTINGS).exists() or (self.folder / _BORROW).exists()
 
 
 def known_drop_ins(home: Path) -> list[DropIn]:
     """Those that were installed from this home and are still there."""
     drop_ins = (DropIn(Path(folder)) for folder in read_record(home / "drop-ins.json").get("folders", ()))
-    return [drop_in for drop_in in drop_ins if drop_in._is_ours()]
+    return [drop_in for drop_in in drop_ins if drop_in.is_ours()]
 
 
 def remember(home: Path, drop_in: DropIn) -> None:

@@ -14,7 +14,7 @@ from tensortriage_core.models.saved import SavedModel
 from tensortriage_core.models.sizing import Fit, fit_of, size_of
 from tensortriage_core.records import dump
 
-_NO_MODEL = "This folder holds no model files."
+NO_MODEL = "This folder holds no model files."
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ def _find(path: str) -> list[Found] | list[Report]:
     if not os.path.lexists(path):
         return [_refusal(path, "There is no such file or folder.", "Check the path. A hub's id is not looked up.")]
     try:
-        return list(models_under(path)) or [_refusal(path, _NO_MODEL, "Check the path, and that the download ended.")]
+        return list(models_under(path)) or [_refusal(path, NO_MODEL, "Check the path, and that the download ended.")]
     except TooManyFolders:
         return [_refusal(path, f"This holds more than {MAX_FOLDERS:,} folders.", "Name the one that has the models.")]
 

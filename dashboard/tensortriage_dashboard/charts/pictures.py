@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from tensortriage_core.evidence import Checkpoint, Evidence, Sampling, Tensors
+from tensortriage_core.render.layers import LayerMap, layer_map
 from tensortriage_core.wording import format_bytes
 from tensortriage_dashboard.charts.keys import KeyComparison, compare_keys
-from tensortriage_dashboard.charts.layers import LayerMap, layer_map
 from tensortriage_dashboard.charts.memory import AllocatorBar, allocator_bar, memory_plots
 from tensortriage_dashboard.charts.meter import Part, meter
 from tensortriage_dashboard.charts.plot import Plot

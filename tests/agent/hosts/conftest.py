@@ -44,7 +44,9 @@ def comfy(stand_in, cli, bare_python):
         return host.call([*launcher, "main.py"], env=env)
 
     host.queue = queue
-    host.dialogs = lambda: json.loads((host.folder / "dialogs.json").read_text())
+    host.messages = lambda: json.loads((host.folder / "messages.json").read_text())
+    host.dialogs = lambda: [it.get("exception_message", it.get("details")) for it in host.messages()]
+    host.advice = lambda: [it for message in host.messages() for it in message["tensortriage"]["diagnoses"]]
     return host
 
 

@@ -28,15 +28,14 @@ def test_a_cut_checkpoint_is_one_event_with_its_diagnosis_in_the_console_and_the
     cause = event["diagnoses"][0]["id"]
     assert cause.startswith("checkpoint-corrupt")
     assert done.stderr.count(cause) == 1
-    [dialog] = comfy.dialogs()
-    assert dialog.startswith("Error while deserializing header")
-    assert cause in dialog
+    assert comfy.dialogs() == ["Error while deserializing header: MetadataIncompleteBuffer\n"]  # "Find Issues" uses it.
+    assert [it["id"] for it in comfy.advice()] == [cause]
     assert prompt not in comfy.written()
 
 
 def test_quiet_leaves_the_dialog_alone(comfy):
     comfy.queue(workflow("cut.safetensors"), env={"TENSORTRIAGE_QUIET": "1"})
-    assert comfy.dialogs() == ["Error while deserializing header: MetadataIncompleteBuffer\n"]
+    assert "tensortriage" not in comfy.messages()[0]
 
 
 def test_a_samplers_failure_names_the_checkpoint_behind_its_loras_and_its_settings(comfy, prompt):
@@ -84,7 +83,7 @@ def test_run_brings_the_adapter_with_or_without_the_drop_in(comfy, cli, bare_pyt
     comfy.queue(workflow("cut.safetensors"), launcher=[*CLI, "run", "--", bare_python])
     event = comfy.only_event()
     assert (event["facets"]["release"], event["evidence"]["software"]["node"]) == ("0.3.64", "CheckpointLoader")
-    assert comfy.dialogs()[0].count("checkpoint-corrupt") == 1
+    assert [it["id"].partition("/")[0] for it in comfy.advice()] == ["checkpoint-corrupt"]
 
 
 def test_with_changed_internals_the_general_agent_reports_and_doctor_says_so(comfy, cli, monkeypatch):

@@ -80,7 +80,7 @@ def test_a_missing_node_names_its_plug_in_and_why_that_failed(comfy, bare_python
     assert "Tile Sampler belongs to the plug-in tiles" in diagnosis["summary"]
     assert "No module named 'absent_tiles'" in diagnosis["because"][0]
     assert "missing-node/plug-in-failed" in done.stderr
-    assert diagnosis["summary"] in comfy.dialogs()[0]
+    assert (comfy.dialogs(), comfy.advice()[0]["summary"]) == (["Node ID '#1'"], diagnosis["summary"])
 
 
 @pytest.mark.parametrize(
@@ -122,6 +122,7 @@ def test_quiet_prints_no_summary_and_leaves_the_refusal_alone(comfy):
     write(comfy, "custom_nodes/tiles/__init__.py", BROKEN)
     done = comfy.queue(using("Tile Sampler"), env={"TENSORTRIAGE_QUIET": "1"})
     assert (len(comfy.events()), comfy.dialogs()) == (2, ["Node ID '#1'"])
+    assert "tensortriage" not in comfy.messages()[0]
     assert "tensortriage:" not in done.stderr
 
 

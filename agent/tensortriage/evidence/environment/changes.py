@@ -62,6 +62,16 @@ def with_changes(
     return replace(event, evidence=replace(event.evidence, environment=environment)), dict(values)
 
 
+def all_changes(good: Snapshot, install: Install, app: str) -> list[Change]:
+    """Every difference between a run that worked and the disk, whether or not it is near a failure."""
+    present = {it.name for it in install.plug_ins}
+    gone = [Change(kind="plug-in", name=name, before=it or "installed") for name, it in good.plug_ins.items()]
+    parties: list[Party | str] = [*filter(None, [install.host]), *install.plug_ins]
+    parties += sorted({*good.packages, *install.distributions})
+    found = filter(None, (_change(it, good, install, app) for it in parties))
+    return [*found, *(it for it in gone if it.name not in present)]
+
+
 def _last_good_for(event: Event, scenes: Sequence[Scene], settings: Settings) -> Snapshot | None:
     """None also where the failure lies in a plug-in that was not there yet, and so has never worked."""
     steps = [step for scene in scenes for step in scene.steps]

@@ -45,7 +45,12 @@ def interpreter_of(python: Python) -> Interpreter | None:
 
 
 def own_command(*arguments: str) -> tuple[str, ...]:
-    """Runs `tensortriage ARGUMENTS` whatever is on the PATH, with the Python that lent us if one did."""
+    """Runs `tensortriage ARGUMENTS` whatever is on the PATH, with the Python that lent us if one did.
+
+    Empty in the ComfyUI pack, which holds no commands.
+    """
+    if not Path(__file__).parents[2].joinpath("cli").exists():
+        return ()
     lenders = (getattr(finder, "__dict__", {}).get("tensortriage_python") for finder in sys.meta_path)
     return (next(filter(None, lenders), sys.executable), "-m", "tensortriage", *arguments)
 

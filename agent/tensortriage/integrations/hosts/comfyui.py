@@ -11,13 +11,15 @@ from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensortriage.integrations.hosts.adapter import Adapter, Facts, catcher_of, frames_around, place_of
+from tensortriage.integrations.hosts.comfyui_page.page import Page
 from tensortriage.integrations.phases import Phase, generating, loading
 from tensortriage.runtime.chains import TRACEBACK_HEADER, UNREPORTED, reported_as
 from tensortriage.runtime.frames import frame_locals
 from tensortriage.runtime.objects import attributes, items
 
 if TYPE_CHECKING:
-    from tensortriage_core.event import Diagnosis, Event
+    from tensortriage.outbox.history import Entry
+    from tensortriage_core.event import Event
 
 MAX_UPSTREAM = 100
 MAX_NODE_NAME = 200
@@ -41,12 +43,20 @@ class ComfyUI(Adapter):
         return found[1] if found else None
 
     def attach(self) -> None:
+        self.page = Page(self)
+        self._handled: Entry | None = None
+        self.patches.append(self.client.amendments, self._note_node)
+
         def mark_nodes(execution: ModuleType) -> None:
             self.mark(execution, "get_output_data", _phase_of_node)
             self.patches.observe_awaited(execution, "get_output_data", self.note_node_ran)
 
         def extend_dialog(execution: ModuleType) -> None:
-            self.patches.observe(execution.PromptExecutor, "handle_execution_error", self._add_diagnosis)
+            self.patches.observe(execution.PromptExecutor, "handle_execution_error", self._handling_error)
+            self.patches.observe(execution.PromptExecutor, "add_message", self._sending)
+
+        def extend_page(server: ModuleType) -> None:
+            self.patches.observe(server.PromptServer, "add_routes", self.page.open)
 
         def watch_workflows(execution: ModuleType) -> None:
             self.patches.observe_awaited(execution, "validate_prompt", self._validated)
@@ -61,6 +71,7 @@ class ComfyUI(Adapter):
         self.hook("LoRAs", "comfy.sd", watch_loras)
         self.hook("nodes", "execution", mark_nodes)
         self.hook("error dialog", "execution", extend_dialog)
+        self.hook("page", "server", extend_page)
         self.hook("workflows", "execution", watch_workflows)
         self.mark_plug_in_loading("nodes", "init_extra_nodes")
         self.patches.when_imported("logging", watch_warnings)
@@ -116,6 +127,7 @@ class ComfyUI(Adapter):
             self.client.outcomes.note_success("generate")
 
     def _validated(self, verdict: Any, *arguments: Any, **named: Any) -> None:
+        self.page.follow_usage_answer()
         if any(verdict[3:4]):  # It runs the outputs that do not depend on these nodes.
             self._explain_unlisted(verdict)
         if verdict[0]:
@@ -127,11 +139,7 @@ class ComfyUI(Adapter):
         from tensortriage_core.event import missing_node_error
 
         entry = self.client.capture_refusal(missing_node_error(node), partial(with_holder, node, self.plug_in_loads))
-        if entry and entry.local_diagnoses and not self.client.settings.quiet:
-            software = entry.event.evidence.software
-            failed = software and software.node_package and self.plug_in_loads.failure_of(software.node_package)
-            diagnoses = entry.local_diagnoses[:1] + (failed.entry.local_diagnoses[:1] if failed else ())
-            verdict[1]["details"] = _Details("\n\n".join([verdict[1]["details"], *map(_advice, diagnoses)]))
+        self.page.add_advice(verdict[1], entry)
 
     def _explain_unlisted(self, verdict: Any) -> None:
         from tensortriage.integrations.hosts.comfyui_models import unlisted_file, with_whereabouts
@@ -143,24 +151,20 @@ class ComfyUI(Adapter):
         entry = self.client.capture_refusal(
             UNLISTED_MODEL, partial(with_whereabouts, name, node_class), node_class + name
         )
-        if entry and entry.local_diagnoses and not self.client.settings.quiet:
-            error["details"] = _Details(f"{error['details']}\n\n{_advice(entry.local_diagnoses[0])}")
+        self.page.add_advice(error, entry)
 
-    def _add_diagnosis(self, *arguments: Any) -> None:
-        """ComfyUI adds its own tips to the same text, which its page shows in the error dialog."""
-        details, error = arguments[-2:]
-        if self.client.settings.quiet or "exception_message" not in details:
-            return
-        if (entry := reported_as(error)) not in (None, UNREPORTED) and entry.local_diagnoses:
-            advice = _advice(entry.local_diagnoses[0])
-            details["exception_message"] = f"{details['exception_message'].rstrip()}\n\n{advice}"
+    def _handling_error(self, *arguments: Any) -> None:
+        entry = reported_as(arguments[-1])
+        self._handled = None if entry is UNREPORTED else entry
 
+    def _sending(self, executor: object, kind: str, message: dict[str, Any], *arguments: Any, **named: Any) -> None:
+        if kind == "execution_error":
+            self.page.add_advice(message, self._handled)
 
-class _Details(str):
-    """ComfyUI also logs a refusal's `repr`, in which the advice would be one endless line."""
-
-    def __repr__(self) -> str:
-        return repr(self.partition("\n\n")[0])
+    def _note_node(self, event: Event, error: BaseException | None) -> Event:
+        if node := _running_node(frames_around(error)):
+            self.page.note_node(event.id, node.shown_id)
+        return event
 
 
 class _Node(NamedTuple):
@@ -168,6 +172,7 @@ class _Node(NamedTuple):
     kind: type
     inputs: dict[str, Any]  # as the graph has them: a value, or a link as [node id, output]
     graph: Any
+    shown_id: str  # A node that another has expanded into is not on the canvas, so this is that other one's.
 
     @property
     def package(self) -> str:
@@ -200,14 +205,6 @@ class _Node(NamedTuple):
         return [self.graph.get_node(link[0])["inputs"] for link in links if self.graph.has_node(link[0])]
 
 
-def _advice(diagnosis: Diagnosis) -> str:
-    """Plain paragraphs, since the dialog centres its lines and would undo the console's columns."""
-    cause = " ".join((diagnosis.summary, *diagnosis.because))
-    steps = "\n".join(f"{number}. {step}" for number, step in enumerate(diagnosis.steps, 1))
-    paragraphs = (f"tensortriage: {diagnosis.id} ({diagnosis.confidence})\n{cause}", steps, " ".join(diagnosis.avoid))
-    return "\n\n".join(filter(None, paragraphs))
-
-
 def _missing_node(graph: dict[str, Any]) -> str | None:
     """The one that ComfyUI complains of. Its page sends a node that it does not know with only a title."""
     for node in graph.values():
@@ -223,8 +220,9 @@ def _running_node(frames: Iterable[FrameType]) -> _Node | None:
         if place_of(frame) == ("execution", "execute"):
             held = frame_locals(frame)
             if {"class_type", "class_def", "dynprompt", "unique_id"} <= held.keys():
-                graph = held["dynprompt"]
-                return _Node(held["class_type"], held["class_def"], graph.get_node(held["unique_id"])["inputs"], graph)
+                graph, own_id = held["dynprompt"], held["unique_id"]
+                shown_id = str(held.get("display_node_id", own_id))
+                return _Node(held["class_type"], held["class_def"], graph.get_node(own_id)["inputs"], graph, shown_id)
     return None
 
 

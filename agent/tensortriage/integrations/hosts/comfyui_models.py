@@ -160,6 +160,15 @@ def _search(name: str, own_folder: str) -> tuple[str | None, str | None]:
     return None, None
 
 
+def model_roots() -> list[str]:
+    """The folders in which ComfyUI looks for models, without those that lie inside another."""
+    main = attributes(sys.modules.get("folder_paths")).get("models_dir")
+    listed = [main, *(it for paths in _folders().values() for it in paths)]
+    folders = {os.path.abspath(it) for it in listed if it}
+    outermost = (it for it in folders if not any(it.startswith(os.path.join(other, "")) for other in folders - {it}))
+    return sorted(filter(os.path.isdir, outermost))
+
+
 def _role_of(node_class: object) -> str | None:
     loaders: dict[str, list[str]] = knowledge("model_hosts")["comfyui_loaders"]
     return next((role for role, classes in loaders.items() if node_class in classes), None)

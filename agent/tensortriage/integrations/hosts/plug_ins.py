@@ -21,6 +21,8 @@ MAX_LINES = 8  # of the summary
 MAX_NAMES = 3  # on one of them
 MAX_REASON = 200
 
+_TAB = "The side bar's Failures tab"
+
 
 class FailedPlugIn(NamedTuple):
     name: str
@@ -47,6 +49,9 @@ class PlugInLoads(CallScope):
     def failure_of(self, name: str) -> FailedPlugIn | None:
         self._wait(START_WAIT_S)
         return self._failed.get(name)
+
+    def failures(self) -> list[FailedPlugIn]:
+        return list(self._failed.values())
 
     def failed_names(self) -> list[str]:
         return list(dict.fromkeys([*self._failed, *(name for name, _ in list(self._waiting))]))
@@ -88,6 +93,7 @@ def summary_of(failed: list[FailedPlugIn]) -> str:
     """One failure gets its whole diagnosis. Several get a line for each reason, the commonest first."""
     from dataclasses import replace
 
+    from tensortriage.evidence.environment.interpreter import own_command
     from tensortriage_core.render import as_text, plain
 
     if len(failed) == 1:
@@ -99,9 +105,10 @@ def summary_of(failed: list[FailedPlugIn]) -> str:
         by_reason.setdefault(next((found.summary for found in it.entry.local_diagnoses), it.error), []).append(it)
     groups = sorted(by_reason.items(), key=lambda pair: -len(pair[1]))
     lines = [f"  {alike[0].entry.event.id[:8]}  {_names(alike)}: {_short(why)}" for why, alike in groups[:MAX_LINES]]
+    lister, shower = ("`tensortriage events list`", "`tensortriage events show ID`") if own_command() else (_TAB, _TAB)
     if rest := [it for _, alike in groups[MAX_LINES:] for it in alike]:
-        lines.append(f"  For other reasons: {_names(rest)}. `tensortriage events list` has them all.")
-    lines.append("  `tensortriage events show ID` says what to do about one.")
+        lines.append(f"  For other reasons: {_names(rest)}. {lister} has them all.")
+    lines.append(f"  {shower} says what to do about one.")
     if mendable := [alike[0].entry.event.id[:8] for _, alike in groups[:MAX_LINES] if _offers_fix(alike[0].entry)]:
         lines[-1] += f" `tensortriage fix ID` can mend {', '.join(mendable)}."
     return plain("\n".join([f"tensortriage: {len(failed)} plug-ins failed to load.", *lines]))

@@ -1,4 +1,4 @@
-"""Starts tensortriage in this host. `tensortriage install` put it here, and `tensortriage uninstall` removes it."""
+"""Starts tensortriage in this host, with the destination in tensortriage.json."""
 
 import json
 import os
@@ -18,7 +18,7 @@ def _start() -> None:
     try:
         import tensortriage
 
-        with open(os.path.join(_FOLDER, "tensortriage.json"), encoding="utf-8") as file:
+        with open(os.path.join(_FOLDER, "tensortriage.json"), encoding="utf-8-sig") as file:
             tensortriage.init(dsn=json.load(file).get("dsn"))
     except Exception as error:  # noqa: BLE001 - the host must start without us
         sys.stderr.write(

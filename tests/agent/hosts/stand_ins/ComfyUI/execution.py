@@ -26,7 +26,7 @@ async def execute(dynprompt, unique_id, outputs):
         logging.error(f"It failed: {error}")
         logging.error(traceback.format_exc())
         nodes.loaded.clear()
-        return {"exception_message": f"{error}\n"}, error
+        return {"node_id": unique_id, "exception_message": f"{error}\n"}, error
     return None
 
 
@@ -39,7 +39,11 @@ async def validate_prompt(prompt_id, prompt):
 
 class PromptExecutor:
     def __init__(self):
-        self.dialogs = []
+        self.messages = []
+
+    def queue(self, graph):
+        is_valid, refusal = asyncio.run(validate_prompt("id", graph))
+        self.execute(graph) if is_valid else self.messages.append(refusal)
 
     def execute(self, graph):
         outputs, self.success = {}, False
@@ -50,4 +54,7 @@ class PromptExecutor:
         return None
 
     def handle_execution_error(self, prompt_id, prompt, error, ex):
-        self.dialogs.append(error.get("exception_message"))
+        self.add_message("execution_error" if error else "execution_interrupted", dict(error), broadcast=False)
+
+    def add_message(self, event, data, broadcast):
+        self.messages.append(dict(data))

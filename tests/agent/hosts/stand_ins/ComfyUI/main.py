@@ -1,10 +1,11 @@
-"""Stands in for ComfyUI: runs the graphs in `graphs.json`, and writes what its page would show to `dialogs.json`."""
+"""Stands in for ComfyUI: runs the graphs in `graphs.json`, and writes what its page is sent to `messages.json`."""
 
 import asyncio
 import json
 import logging
 import os
 import runpy
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -26,8 +27,10 @@ if __name__ == "__main__":
     templates_path()
     execution = import_module("execution")
     asyncio.run(execution.nodes.init_extra_nodes())
+    if "--serve" in sys.argv:
+        import_module("server").PromptServer().serve()
+        sys.exit()
     executor = execution.PromptExecutor()
     for graph in json.loads(Path("graphs.json").read_text()):
-        is_valid, refusal = asyncio.run(execution.validate_prompt("id", graph))
-        executor.execute(graph) if is_valid else executor.dialogs.append(refusal["details"])
-    Path("dialogs.json").write_text(json.dumps(executor.dialogs))
+        executor.queue(graph)
+    Path("messages.json").write_text(json.dumps(executor.messages))

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 loaded = []
+EXTENSION_WEB_DIRS = {}
 
 
 class InterruptProcessingException(Exception):
@@ -82,6 +83,8 @@ async def load_custom_node(module_path):
             Path(module_path, "pyproject.toml").read_text()
         except OSError as error:
             logging.warning(f"Unable to parse pyproject.toml: {error.strerror}")
+        if getattr(module, "WEB_DIRECTORY", None):
+            EXTENSION_WEB_DIRS[Path(module_path).name] = os.path.join(module_path, module.WEB_DIRECTORY)
         if not hasattr(module, "comfy_entrypoint"):
             return NODE_CLASS_MAPPINGS.update(module.NODE_CLASS_MAPPINGS)
         try:
