@@ -43,7 +43,8 @@ def facet_counts(store: Store, project_id: int, where: Filter = EVERYTHING) -> F
         events = events_per_value(selection, SIDEBAR_FACETS)
         for name in chosen:
             others = selection.but(facets={other: values for other, values in chosen.items() if other != name})
-            events[name] = events_per_value(others, SIDEBAR_FACETS if name in SIDEBAR_FACETS else [name])[name]
+            is_kept = len(chosen) == 1 and name in SIDEBAR_FACETS  # by the page on which the facet was chosen
+            events[name] = events_per_value(others, SIDEBAR_FACETS if is_kept else [name])[name]
         return FacetCounts(facets=facet_shares(selection, events, events), statuses=_statuses(selection))
 
 

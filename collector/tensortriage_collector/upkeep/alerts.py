@@ -8,7 +8,7 @@ import logging
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import count
@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from sqlalchemy import Connection, delete, exists, func, insert, select
 
+from tensortriage_collector.counting.errors import NoCounts
 from tensortriage_collector.queries.fleet.breaks import broke_after
 from tensortriage_collector.senders import Sender, used_up
 from tensortriage_collector.settings import ENV_PREFIX, Settings, SettingsError
@@ -136,7 +137,10 @@ class Alerter:
         with self._store.reading() as connection:
             watched = list_projects(connection)
         for project in watched:
-            for spike in spikes(self._store, project.id):
+            found = []
+            with suppress(NoCounts):  # the other alerts do not wait for the cache
+                found = spikes(self._store, project.id)
+            for spike in found:
                 group = spike.group
                 detail = f" ({spike.events:,} events in an hour, usually {spike.usual_events:,.1f})"
                 yield Alert("spike", group.id, project.id, project.name, group.title, group.package, detail)
