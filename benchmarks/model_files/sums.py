@@ -1,12 +1,11 @@
 """Holds the sums of `check` against what transformers allocates.
 
-python -m benchmarks.model_files.sums [MODEL_FOLDER_OR_HUB_ID...]
+python -m benchmarks.model_files.sums [MODEL_TYPE...]
 
-Each named model is really loaded and run. With none, every causal model type that transformers names is built from
-its default config on the meta device, at full size, and run there.
+Each type, or else every causal one that transformers names, is built from its default config on the meta device, at
+full size, and run there.
 """
 
-import os
 import sys
 import tempfile
 from collections import Counter
@@ -14,7 +13,6 @@ from pathlib import Path
 
 import torch
 import transformers
-from huggingface_hub import snapshot_download
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from tensortriage.evidence.model_check import check_here
@@ -48,9 +46,9 @@ def on_meta(model_type, folder):
     return errors(model, folder, min(LONGEST, limit - 2))
 
 
-def every_type():
+def compare(model_types):
     outcomes = Counter()
-    for model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+    for model_type in model_types:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 weights, cache = on_meta(model_type, Path(folder))
@@ -65,13 +63,4 @@ def every_type():
 
 if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
-    for name in sys.argv[1:]:
-        folder = (
-            name
-            if os.path.isdir(name)
-            else snapshot_download(name, allow_patterns=["config.json", "model*.safetensors"])
-        )
-        shares = errors(transformers.AutoModelForCausalLM.from_pretrained(folder), folder, 256)
-        print(name, "weights {:+.2%}, cache {:+.2%}".format(*shares))
-    if not sys.argv[1:]:
-        every_type()
+    compare(sys.argv[1:] or MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)

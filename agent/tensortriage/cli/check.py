@@ -1,5 +1,6 @@
 """`tensortriage check`: say what model files are, and whether they would load."""
 
+import gc
 import json
 import os
 import shutil
@@ -36,6 +37,7 @@ def check(paths: Sequence[str], as_json: bool, context: int | None, vram: int | 
     width, totals, faulty, sized = min(shutil.get_terminal_size().columns, _MAX_WIDTH), list[int](), 0, False
     # On a terminal the reports themselves show the progress.
     shows_progress = sys.stderr.isatty() and not sys.stdout.isatty()
+    gc.set_threshold(100_000)  # Headers make many small objects, and few cycles.
     reports = check_here(paths, context=context, vram_bytes=vram, on_found=totals.append)
     for done, report in enumerate(reports, 1):
         faulty, sized = faulty + bool(report.problems), sized or report.memory.fits is not None

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 from tensortriage_core.models.contents import MAX_HEADER_BYTES, MAX_TENSORS, Header, Layout, Stored, checked_shape
 
-MAX_LAYOUTS = 64  # that are kept for the next file
+MAX_KEPT_TEXT = 2**25  # characters of the tables that are kept for later files
 
 Layouts = dict[str, Layout]  # by the text of the table
 
@@ -25,7 +25,7 @@ def read_safetensors(file: BinaryIO, size: int, length: int, layouts: Layouts) -
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return Header(None)
     layouts[table] = layout
-    if len(layouts) > MAX_LAYOUTS:
+    while sum(map(len, layouts)) > MAX_KEPT_TEXT:
         del layouts[next(iter(layouts))]
     return Header("safetensors", expected_bytes=8 + length + layout.end, layout=layout)
 
