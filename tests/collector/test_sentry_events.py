@@ -2,12 +2,14 @@ import json
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensortriage_collector.protocols.envelope import read_envelope
 from tensortriage_collector.protocols.event_ids import canonical_id
 from tensortriage_collector.protocols.sentry_event import read_event, read_time
+from tensortriage_collector.protocols.sentry_json import parse_event
+from tensortriage_collector.store import codec
 from tensortriage_core.analysis import analyze
 from tensortriage_core.event import Event, Frame
 from tensortriage_core.logs import read_log
@@ -165,3 +167,21 @@ def anything(*keys):
 def test_any_object_is_an_event_that_can_be_stored(payload):
     stored = json.dumps(kept(**payload).to_dict(), allow_nan=False, ensure_ascii=False).encode()
     assert b"\\u0000" not in stored
+
+
+_FIGURES = st.sampled_from([0, 7, -1.5, 2**63, 10**400, True, None, "nan", "7", float("nan")]) | st.integers(0, 9)
+_CARDS = st.lists(st.fixed_dictionaries({"index": st.integers(0, 3)}, optional={"used_mib": _FIGURES}), max_size=18)
+_SAMPLES = st.fixed_dictionaries({"time_s": st.integers(-9, 0)}, optional={"rss_mib": _FIGURES, "gpus": _CARDS})
+_FRAMES = st.lists(st.dictionaries(st.sampled_from(["filename", "function", "lineno", "vars"]), _FIGURES), max_size=2)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(timeline=st.lists(_SAMPLES, max_size=2) | _FIGURES, frames=_FRAMES)
+def test_parsing_only_what_is_read_gives_the_same_event_which_is_stored_whole(timeline, frames):
+    exception = {"values": [{"type": "KeyError", "stacktrace": {"frames": frames}}]}
+    contexts = {"tensortriage": {"schema": 1}, "tensortriage_memory": {"timeline": timeline}}
+    data = json.dumps(sentry_event(exception=exception, contexts=contexts, timestamp=1.7e9)).encode()
+    event = analyze(read_event(parse_event(data)))
+    assert event == analyze(read_event(json.loads(data)))
+    stored = codec.encode(event)
+    assert codec._decode(stored.body, codec.pack(stored.stack), codec.pack(stored.packages)) == event

@@ -22,6 +22,7 @@ MAX_JSON_BYTES = 5 * MIB
 MAX_JSON_VALUES = 200_000  # two bytes of JSON can become 200 bytes of Python objects
 
 _MAX_STREAMS = 100
+_LENIENT = json.JSONDecoder(strict=False)
 _NOT_MARKS = bytes(set(range(256)) - set(b'",[{'))
 
 
@@ -65,7 +66,7 @@ def parse_object(data: bytes, what: str) -> dict[str, Any]:
     """One JSON object. NaN and lone surrogates are let through, since real SDKs send them."""
     check_json_size(data, what)
     try:
-        value = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
+        value = _LENIENT.decode(data.decode("utf-8-sig", "replace"))
     except RecursionError:
         raise Invalid(f"{what} is nested too deeply.") from None
     except ValueError as error:

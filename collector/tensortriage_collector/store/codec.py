@@ -22,6 +22,7 @@ else:
     from backports import zstd
 
 _VERSION = b"\x01"  # zstd of JSON
+_COMPRESSOR = zstd.ZstdCompressor()  # setting one up takes longer than compressing a body; it has its own lock
 _APART: Any = {
     "exceptions": {"__all__": {"frames"}},
     "signature": True,
@@ -77,7 +78,7 @@ def encode(event: Event) -> Encoded:
 
 
 def pack(data: bytes) -> bytes:
-    return _VERSION + zstd.compress(data)
+    return _VERSION + _COMPRESSOR.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
 
 
 def digest(data: bytes) -> bytes:

@@ -33,7 +33,7 @@ class Reserve:
         with suppress(OSError):
             size = self._size()
             if (self.is_spent or not self._path.exists()) and self.free_bytes >= size * 3 // 2:
-                draft = self._path.with_suffix(".draft")
+                draft = Path(f"{self._path}-draft")
                 try:
                     with draft.open("wb") as file:
                         block = os.urandom(2**16)  # zeros take no room on a disk that compresses

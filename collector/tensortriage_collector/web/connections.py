@@ -44,6 +44,7 @@ class Connections:
 
     def close_silent(self, silence_s: float) -> None:
         for connection in self._waiting():
+            connection.note_sending()
             if connection.heard_at < time.monotonic() - silence_s:
                 self.close(connection)
 
@@ -60,6 +61,7 @@ class Connection(HttpToolsProtocol):
     is_being_served = False  # the client waits for us, so its silence does not count
     _is_in_head = True
     _framing_bytes = 0  # since the last piece of a body: headers, chunk lines and trailers, which the parser keeps
+    _unsent_bytes = 0
     _begun = 0  # requests in one read
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -71,9 +73,10 @@ class Connection(HttpToolsProtocol):
         self.neighbours.forget(self)
         super().connection_lost(exc)
 
-    def resume_writing(self) -> None:
-        self.heard_at = time.monotonic()
-        super().resume_writing()
+    def note_sending(self) -> None:
+        """A client that is still taking a long answer is not silent."""
+        if (unsent_bytes := self.transport.get_write_buffer_size()) != self._unsent_bytes:
+            self.heard_at, self._unsent_bytes = time.monotonic(), unsent_bytes
 
     def data_received(self, data: bytes) -> None:
         if self._framing_bytes > MAX_HEADER_BYTES:

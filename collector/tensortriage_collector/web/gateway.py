@@ -42,15 +42,15 @@ class _WantsMore(BaseException):
 
 
 class _Start(io.BytesIO):
+    """To be read through a `BufferedReader`, which brings every way of reading down to these two."""
+
     def read(self, size: int | None = -1) -> bytes:
-        if size is None or size < 0 or len(data := super().read(size)) < size:
-            raise _WantsMore
-        return data
+        raise _WantsMore
 
     def readinto(self, buffer: Any) -> int:
-        if (count := super().readinto(buffer)) < len(buffer):
-            raise _WantsMore
-        return count
+        if count := super().readinto(buffer):
+            return count
+        raise _WantsMore
 
 
 class _Body:
@@ -102,7 +102,7 @@ class Gateway:
         if body.is_whole:
             return await self._run(environ | {"wsgi.input": io.BytesIO(start)}, connection)
         with suppress(_WantsMore):
-            return await self._run(environ | {"wsgi.input": _Start(start)}, connection)
+            return await self._run(environ | {"wsgi.input": io.BufferedReader(_Start(start))}, connection)
         apply_forwarding(sender := environ.copy(), self._settings.trusted_proxies)
         network = network_of(sender["REMOTE_ADDR"])
         try:

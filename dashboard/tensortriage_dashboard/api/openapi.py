@@ -6,6 +6,7 @@ from functools import cache
 from types import NoneType
 from typing import Any
 
+from apispec import APISpec
 from flask import Response
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -59,20 +60,13 @@ def get_openapi() -> Json:
     )
     content = {kind: {"application/json": {"schema": schema}} for (kind, _), schema in found.items()}
     content |= {Upload: {"application/octet-stream": {}}, Response: {"application/toml": _TEXT}}
-    paths: dict[str, Json] = {}
+    spec = APISpec("tensortriage", "1", "3.1.0", servers=[{"url": blueprint.url_prefix}], security=[{"token": []}])
+    spec.components.security_scheme("token", {"type": "http", "scheme": "bearer"})
+    for name, schema in definitions["$defs"].items():
+        spec.components.schema(name, schema)
     for route in ENDPOINTS:
-        paths.setdefault(_PATH_VALUE.sub(r"{\2}", route.path), {})[route.method.lower()] = _operation(route, content)
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "tensortriage", "version": "1"},
-        "servers": [{"url": blueprint.url_prefix}],
-        "security": [{"token": []}],
-        "paths": paths,
-        "components": {
-            "schemas": definitions["$defs"],
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-        },
-    }
+        spec.path(_PATH_VALUE.sub(r"{\2}", route.path), operations={route.method.lower(): _operation(route, content)})
+    return spec.to_dict()
 
 
 def _operation(route: Endpoint, content: dict[Any, Json]) -> Json:
@@ -92,7 +86,7 @@ def _operation(route: Endpoint, content: dict[Any, Json]) -> Json:
 
 def _parameters(route: Endpoint) -> list[Json]:
     in_path = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "integer" if kind == "id" else "string"}}
+        {"name": name, "in": "path", "schema": {"type": "integer" if kind == "id" else "string"}}
         for kind, name in _PATH_VALUE.findall(route.path)
     ]
     fields = route.query.model_json_schema(schema_generator=_Schemas)["properties"] if route.query else {}
