@@ -33,6 +33,7 @@ TOLD = [
     ("vit()(picture())", "argument-type", "`pixel_values` takes `Tensor`"),
     ("bert()(ids()[0])", "dimensions", "the shape [4]"),
     ("bert()(ids()).logits", "no-head", "in place of `AutoModel`"),
+    ("stable_diffusion().load_lora_weights(unet_lora(width=32))", "mismatch/adapter", "another base model"),
     ("draw(height=20, width=16)", "refused-argument", "about `height` and `width`"),
 ]
 

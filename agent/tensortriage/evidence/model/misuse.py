@@ -97,8 +97,8 @@ def _loaded_into_model(checkpoint: Checkpoint, stack: Stack) -> Checkpoint | Non
     """torch's own `load_state_dict`, where the model itself says what was wanted."""
     scope = next((it for it in stack.scopes[:1] if it.function == "load_state_dict"), None)
     table = next(state_dicts([scope]), None) if scope and is_a(scope.first_argument, module_class()) else None
-    if not scope or not table:
-        return None
+    if not scope or not table or any(loader["role"] == "lora" for _, loader in _loaders(stack)):
+        return None  # diffusers takes a LoRA's layers out of the model again when they do not fit.
     own = _tensors_in(scope.first_argument, Deadline(WALK_S))
     given, wanted = _identity_of(table), _identity_of(own)
     if not given.role:
