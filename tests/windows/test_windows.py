@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.hosts import CLI, CRASH, DIAGNOSED, INIT, Hosts, make_python
 from tests.support.mock_collector import MockCollector
+from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.windows
 
@@ -124,3 +125,15 @@ def test_markdown_goes_to_a_file_whatever_the_code_page(hosts):
     with open(hosts.folder / "issue.md", "wb") as file:
         assert hosts.cli("events", "show", "--markdown", stdout=file).returncode == 0
     assert "加载模型" in (hosts.folder / "issue.md").read_text(encoding="utf-8")
+
+
+def test_the_node_pack_works_in_a_portable_python_that_has_nothing(hosts, portable):
+    comfy = shutil.copytree(ROOT / "tests/agent/hosts/stand_ins/ComfyUI", portable / "ComfyUI")
+    assert hosts.cli("package", "comfyui", "built").returncode == 0
+    shutil.move(hosts.folder / "built", comfy / "custom_nodes" / "tensortriage-panel")
+    graph = {"1": {"class_type": "CheckpointLoader", "inputs": {"ckpt_name": "cut.safetensors"}}}
+    (comfy / "graphs.json").write_text(json.dumps([graph]))
+    start = "import os, runpy, sys; sys.path.insert(0, os.getcwd()); runpy.run_path('main.py', run_name='__main__')"
+    Hosts(comfy).call([portable / "python_embeded/python.exe", "-s", "-c", start])
+    [message] = json.loads((comfy / "messages.json").read_text())
+    assert message["tensortriage"]["diagnoses"][0]["id"].startswith("checkpoint-corrupt")

@@ -25,7 +25,6 @@ def summary_of(entry: Entry) -> dict[str, Any]:
         "time": dump(event.time),
         "title": title_for(event),
         "count": event.count,
-        "is_silent": event.mechanism == "silent",
         "node": (event.evidence.software or Software()).node,
         "cause": next((it.summary for it in entry.local_diagnoses), None),
     }

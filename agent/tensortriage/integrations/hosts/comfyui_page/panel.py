@@ -22,6 +22,7 @@ from tensortriage_core.records import dump
 
 MAX_FAILURES = 30
 MAX_READ = 300  # events of the history, which other programs share
+MAX_NEWEST = 10
 MAX_CHANGES = 200
 MAX_MODELS = 5000  # that are listed. All are checked.
 
@@ -36,15 +37,18 @@ class Panel:
         self._senders = ({_HOST: settings} if settings.dsn else {}) | self._client.plug_ins.settings(settings)
 
     def overview(self, given: Mapping[str, Any]) -> object:
-        ours = (it for it in self._recent() if it.event.facets.get("app") == self._settings.app and not it.copy_of)
-        failures = islice((it for it in ours if it.event.mechanism != "plug-in"), MAX_FAILURES)
         plug_ins = self._adapter.plug_in_loads.failures()
         return {
-            "quiet": self._settings.quiet,
-            "failures": [summary_of(it) | {"node_id": self._nodes.get(it.event.id)} for it in failures],
+            "failures": [summary_of(it) for it in islice(filter(self._is_listed, self._recent()), MAX_FAILURES)],
             "plug_ins": [summary_of(it.entry) | {"name": it.name, "title": it.error} for it in plug_ins],
             "destinations": [_destination(name, it) for name, it in self._senders.items()],
         }
+
+    def unannounced(self, given: Mapping[str, Any]) -> object:
+        """The newest failures of which ComfyUI itself says nothing. The page asks after every workflow."""
+        newest = () if self._settings.quiet else filter(self._is_listed, islice(self._recent(), MAX_NEWEST))
+        events = (it.event for it in newest if it.event.mechanism in ("silent", "death"))
+        return [{"id": it.id, "node_id": self._nodes.get(it.id)} for it in events]
 
     def failure(self, given: Mapping[str, Any]) -> object:
         waiting = self._waiting()  # First, since an event is marked as sent before it leaves the spool.
@@ -59,7 +63,7 @@ class Panel:
             for it in entries
             if _is_for(it, name, settings)
         ]
-        return details_of(entries, behind) | {"node_id": self._nodes.get(entry.event.id), "reports": reports}
+        return details_of(entries, behind) | {"reports": reports}
 
     def preview(self, given: Mapping[str, Any]) -> object:
         """Exactly what is sent for an event. Without one it is for the newest, or else for a made-up error."""
@@ -113,6 +117,10 @@ class Panel:
         ]
         rows.sort(key=lambda row: not row["problems"])
         return {"models": rows[:MAX_MODELS], "more": len(rows[MAX_MODELS:])}
+
+    def _is_listed(self, entry: Entry) -> bool:
+        is_ours = entry.event.facets.get("app") == self._settings.app and not entry.copy_of
+        return is_ours and entry.event.mechanism != "plug-in"
 
     def _waiting(self) -> set[str]:
         names = (it.name for settings in self._senders.values() for it in Spool(_place(settings)).waiting())

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from tensortriage.runtime.guard import guarded, suppress
 
-QUESTIONS = ("overview", "failure", "preview", "consent", "changes", "models")
+QUESTIONS = ("overview", "unannounced", "failure", "preview", "consent", "changes", "models")
 MAX_BODY_BYTES = 4096
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via", "cf-", "tailscale-")

@@ -34,7 +34,6 @@ function mark(nodeId, text) {
 }
 
 async function show(advice, nodeId) {
-  seen?.add(advice.id);
   announce();
   clear();
   const node = mark(nodeId, advice.diagnoses?.[0]?.id ?? "failed");
@@ -57,13 +56,13 @@ async function hasSomethingToSay({ id, diagnoses }) {
   return Boolean(failure?.diagnoses.length || failure?.reports.some((it) => it.should_ask || it.is_on));
 }
 
-// Some failures raise nothing, such as a black image. The history is the only word of those.
-async function lookForSilentFailures() {
-  const overview = await ask("overview").catch(() => null);
-  if (!overview) return;
-  const silent = seen && overview.failures.find((it) => it.is_silent && !seen.has(it.id));
-  seen = new Set(overview.failures.map((it) => it.id));
-  if (silent && !overview.quiet) await show({ id: silent.id }, silent.node_id);
+// A black image raises nothing, and a crash leaves nobody to tell the page. The history is the only word of those.
+async function lookForUnannounced() {
+  const failures = await ask("unannounced").catch(() => null);
+  if (!failures) return;
+  const fresh = seen && failures.find((it) => !seen.has(it.id));
+  seen = new Set([...(seen ?? []), ...failures.map((it) => it.id)]);
+  if (fresh) await show({ id: fresh.id }, fresh.node_id);
   else announce();
 }
 
@@ -91,14 +90,14 @@ app.registerExtension({
   setup() {
     document.head.append(el("link", { rel: "stylesheet", href: new URL("style.css", import.meta.url) }));
     api.addEventListener("execution_start", ({ detail }) => detail.prompt_id === partlyRefused || clear());
-    api.addEventListener("execution_success", lookForSilentFailures);
+    api.addEventListener("execution_success", lookForUnannounced);
     api.addEventListener("execution_error", ({ detail }) => {
       if (detail.tensortriage) show(detail.tensortriage, detail.node_id);
       else announce();
     });
-    api.addEventListener("reconnected", announce);
+    api.addEventListener("reconnected", lookForUnannounced);
     watchRefusals();
-    lookForSilentFailures();
+    lookForUnannounced();
     let panel = null;
     app.extensionManager?.registerSidebarTab({
       id: "tensortriage",
