@@ -17,8 +17,8 @@ from tests.support.server import Server, run
 pytestmark = pytest.mark.posix
 
 SHOWN_DSN = "http://KEY@127.0.0.1:8300/1"
-# These start no program, so they run in this process, which spares their imports.
-IN_PROCESS = re.compile(r"tensortriage (check|events|import|reply) ")
+# These start no host, so they run in this process, which spares their imports.
+IN_PROCESS = re.compile(r"tensortriage (check|events|fix|import|reply) ")
 
 
 def blocks(page, language):
@@ -41,6 +41,7 @@ def assert_shows(shown, printed):
 def follow(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PIP_COMPILE", "0")
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
 
     def follow(command, shown):
