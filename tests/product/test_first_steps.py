@@ -39,7 +39,6 @@ def assert_shows(shown, printed):
 
 @pytest.fixture
 def follow(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PIP_COMPILE", "0")
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
@@ -67,6 +66,8 @@ def test_i_write_a_host(follow, tmp_path):
 
 
 def test_i_maintain_a_host(follow, tmp_path):
+    for name in ("examples", "pyproject.toml"):  # This page works in a clone, whose requirements the agent reads.
+        (tmp_path / name).symlink_to(ROOT / name)
     reply, serve, fill, crash, crash_again = steps("first-server.md")
     follow(*reply)
 
