@@ -134,6 +134,65 @@ REPORTS = {
         "module 'gradio'",
         None,
     ),
+    "a dialog on one line": (
+        'Error occurred when executing Tiles:  HIP error: invalid device function  File "/a/b.py", line 3, in run',
+        "HIP error: invalid",
+        "no-kernel-image/rocm",
+    ),
+    "a title with a dialog in it": (
+        "# It says Prompt outputs failed validation: VAELoader: - Value not in list: vae_name: 'a.pt' not in []",
+        "Value not in list",
+        "missing-weights-file/not-in-list",
+    ),
+    "a type in backticks": ("# `KeyError`: 'tiles'\n\nWhy?\n", "'tiles'", None),
+    "a node's own refusal": (
+        "Failed to validate prompt for output 3:\n* Tiles 2:\n  - Value 9 bigger than max of 8: count\n",
+        "Value 9 bigger",
+        None,
+    ),
+    "a plug-in's failure as a warning": (
+        "WARNING - Cannot import /a/Tiles module for custom nodes: No module named 'tiler'\n",
+        "No module named 'tiler'",
+        "missing-package",
+    ),
+    "a plug-in under its path": (
+        "ModuleNotFoundError: No module named 'D:\\\\ComfyUI\\\\custom_nodes\\\\tiles.blend'",
+        "No module named",
+        "broken-install/plug-in-file",
+    ),
+    "a changed call in a cut traceback": (
+        traceback("TypeError: wrap() got an unexpected keyword argument 'control'", "app/execution.py:execute"),
+        "wrap()",
+        "plug-in-conflict/replaced-function",
+    ),
+    "a class of a known library": (
+        "AttributeError: 'ExLlamaV2Cache' object has no attribute 'trim'",
+        "'ExLlamaV2Cache'",
+        "library-version-skew",
+    ),
+    "a command that dash lacks": ("sh: 4: cmake: not found\n", "sh: 4: cmake", "missing-program"),
+    "gguf's own reader": ("ValueError: GGUF magic invalid", "GGUF magic", "gguf-load-failed/bad-file"),
+    "an early llama.cpp": (
+        "llama_model_load: unknown tensor 'a' in model file\nmain: failed to load model from 'a.bin'\n",
+        "main: failed",
+        "gguf-load-failed/other-version",
+    ),
+    "a model too large for a Mac": (
+        "Error: model requires 9.1 GiB but only 4.0 GiB are available",
+        "model requires",
+        "host-oom/refused",
+    ),
+    "a package's own word for a lack": (
+        "Error occurred when executing Faces:\n\nUnable to import dependency mxnet.\n",
+        "Unable to import",
+        "missing-package",
+    ),
+    "attention of another width": (
+        "Error occurred when executing KSampler:\n\n"
+        "Expected size for first two dimensions of batch2 tensor to be: [4, 320] but got: [4, 640].\n",
+        "Expected size",
+        "model-family-mismatch",
+    ),
     "a plug-in's own bug": (traceback("IndexError: list index out of range", f"{PACK}:run"), "list index", None),
 }
 
@@ -202,6 +261,18 @@ def test_a_cut_traceback_takes_its_type_from_the_line_above():
 
 def test_a_crash_keeps_the_exit_code_that_the_user_saw():
     assert read_log("Process exited with code 3221225477")[0].native_lines == ("exited with code 3221225477",)
+
+
+def test_an_abort_keeps_ggmls_last_word():
+    text = "/src/ggml-alloc.c:12: no room for the graph\n" + GDB.format("ggml_abort")
+    assert read_log(text)[0].native_lines == ("ggml-alloc.c:12: no room for the graph",)
+
+
+def test_a_refused_choice_is_grouped_by_its_input_alone():
+    refusals = ("vae_name: 'a.pt' not in []", "vae_name: 'b.pt' not in ['c.pt', 'd.pt']", "lora_name: 'a.pt' not in []")
+    first, second, other = (set(read_log(f"Value not in list: {it}")[0].signature.keys) for it in refusals)
+    assert first == second
+    assert first.isdisjoint(other)
 
 
 def test_both_parties_to_a_failed_import_are_named():

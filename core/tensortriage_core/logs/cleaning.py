@@ -42,6 +42,7 @@ _POWERSHELL_NOTE = re.compile(
 _LINKED_PATH = re.compile(r"\[([^\[\]\n]{0,300}(?:\.py|ipython-input)[^\[\]\n]{0,40})\]\([a-z-]{4,30}:[^)\s]{0,600}\)")
 _CURLED_PATH = re.compile(r"""File [“'«„]([^"“”\n]{1,500}?)[”'»“](?=, line )""")
 _BOLD_DUNDER = re.compile(r"\*\*(\w{2,30})\*\*(?=\.py|\s*$|\()", re.MULTILINE)
+_TICKED_TYPE = re.compile(r"`([\w.]{1,100}(?:Error|Exception))`(?=: )")
 _ADJACENT_LINES = re.compile(r"\n(?<=[^\n]\n)[^\n]")
 
 
@@ -112,6 +113,6 @@ def _without_markup(text: str) -> str:
         text = re.sub(r"&#?\w{2,6};", lambda match: html.unescape(match[0]), text)
     if "\\_\\_" in text:
         text = text.replace("\\_", "_")
-    text = _CURLED_PATH.sub(r'File "\1"', _LINKED_PATH.sub(r"\1", text))
+    text = _CURLED_PATH.sub(r'File "\1"', _LINKED_PATH.sub(r"\1", _TICKED_TYPE.sub(r"\1", text)))
     text = text.replace("<br>", "\n").replace("<br/>", "\n").replace("<br />", "\n")
     return _BOLD_DUNDER.sub(r"__\1__", text)

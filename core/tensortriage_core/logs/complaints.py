@@ -19,9 +19,10 @@ _MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a
 _MAX_WIDTH = 2000
 _MAX_OPENINGS = 6  # in a line
 
-_OPENING = re.compile(r'(?<=: )|(?<=: ["`“])|(?<= ["`“])')
+_OPENING = re.compile(r'(?<=: )|(?<=: - )|(?<=: ["`“])|(?<= ["`“])')
 _CLOSING = re.compile(r'["`”](?=[\s.,)]|$)')
 _CODE = re.compile(r" = |\w\([\"']|[:{;,]$|^(?:import|from|except|def|if|return) |\.\w+=")
+_HEADING = re.compile(r"\A#{1,3} ")
 _REPEATED_MARK = re.compile(r"\A(?:(?:Error|ERROR): ){1,3}")
 
 
@@ -83,7 +84,8 @@ def _end_lines(log: Log, count: int) -> Iterator[tuple[int, str]]:
     """The first of each distinct line, among so many at each end."""
     total, first = len(log.lines), dict[str, int]()
     for number in chain(range(min(count, total)), range(max(count, total - count), total)):
-        line = without_prefix(log.lines[number][:_MAX_WIDTH])
+        line = log.lines[number][:_MAX_WIDTH]
+        line = without_prefix(line if number else _HEADING.sub("", line))  # a title, and no comment
         if line and first.setdefault(line, number) == number:
             yield number, line
 
