@@ -36,7 +36,8 @@ def release(request, tmp_path):
 
 @pytest.fixture
 def server(release, tmp_path):
-    with running_server(tmp_path / "data") as server:
+    # The samples only get older.
+    with running_server(tmp_path / "data", retention_days=36_500, facts_retention_days=36_500) as server:
         yield server
 
 
@@ -63,14 +64,15 @@ def test_a_released_failure_still_finds_its_group(release):
 
 
 def test_local_events_open_and_the_spool_is_sent(release, server, tmp_path):
-    hosts, [then] = Hosts(tmp_path), release["local_events"]
-    assert within(json.loads(hosts.cli("events", "list", "--json").stdout), [then]) == [then]
+    hosts, events = Hosts(tmp_path), release["local_events"][::-1]
+    assert within(json.loads(hosts.cli("events", "list", "--json").stdout), events) == events
 
     variables = {"TENSORTRIAGE_DSN": release["dsn"], "http_proxy": server.url, "no_proxy": ""}
-    hosts.python(INIT, "tensortriage.flush(60)", env=variables)
+    hosts.python(INIT, "tensortriage.flush(60)", env=variables | {"TENSORTRIAGE_USAGE": "1"})
     assert not hosts.spooled()
-    stored = call(server, release["token"], "GET", f"events/{then['id']}")
-    assert (stored["exceptions"], stored["install"]) == (then["exceptions"], then["install"])
+    for then in events:
+        stored = call(server, release["token"], "GET", f"events/{then['id']}")
+        assert (stored["exceptions"], stored["install"]) == (then["exceptions"], then["install"])
 
 
 def test_the_public_names_and_their_arguments_stay():

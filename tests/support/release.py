@@ -9,8 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tests.support.hosts import DIAGNOSED, Hosts
-from tests.support.paths import CRASHES, DATA, FOUNDING_LOGS
+from tests.support.paths import CRASHES, DATA, FOUNDING_LOGS, ROOT
 from tests.support.server import running_server
+from tests.support.studio import BAD, GOOD, Studio
 
 RELEASED = DATA / "released"
 CRASHED = ("meta_offload.py", "nan_logits.py", "quant_key.py")
@@ -23,8 +24,15 @@ def call(server, token, method, path, body=None):
     return answer.json
 
 
+def break_and_mend(studio, variables):
+    """An install works, takes a bad update and goes back, so it reports a change and a recovery."""
+    for release, source in ("1.0", GOOD), ("2.0", BAD), ("1.0", GOOD):
+        studio.install("brush", release, source)
+        studio.run(env={"TENSORTRIAGE_USAGE": "1", **variables})
+
+
 def fill_database(server, hosts):
-    """Pasted logs, live crashes and a day's triage. Returns what the API says about them."""
+    """Pasted logs, live crashes, a small fleet and a day's triage. Returns what the API says about them."""
 
     def post(path, body):
         return call(server, server.token, "POST", path, body)
@@ -32,6 +40,9 @@ def fill_database(server, hosts):
     pasted = [post("logs", log.read_bytes())["events"][0] for log in sorted(FOUNDING_LOGS.glob("*.txt"))]
     for crash in CRASHED:
         hosts.cli("run", "--dsn", server.dsn, "--release", "1.0.0", "--", sys.executable, CRASHES / crash)
+    for install in "abc":
+        variables = {"TENSORTRIAGE_HOME": str(hosts.folder / install), "TENSORTRIAGE_CONSENT": "1"}
+        break_and_mend(Studio(hosts), {"TENSORTRIAGE_DSN": server.dsn, **variables})
     awq, key_error, oom, _, wan = (event["group_id"] for event in pasted)
     post("triage", {"action": "merge", "group_ids": [awq, wan], "into": awq})
     post("triage", {"action": "resolve", "group_ids": [key_error], "release": "1.1.0"})
@@ -43,20 +54,35 @@ def fill_database(server, hosts):
     paths += [f"events/{event['id']}" for event in (*pasted, *hosts.events())]
     groups = server.api("groups")["groups"]
     kept = ("id", "title", "status", "events", "installs")  # the rest depends on the day
+    pages = {path: server.api(path) for path in (f"groups/{group['id']}" for group in groups)}
+    fleet = {path: {name: it[name] for name in ("broke_after", "cures")} for path, it in pages.items() if it["cures"]}
+    assert fleet
     return {
-        "api": {path: server.api(path) for path in paths},
+        "api": {path: server.api(path) for path in paths} | fleet,
         "groups": [{name: group[name] for name in kept} for group in groups],
     }
 
 
 def fill_spool(server, hosts):
-    """One event that waits to be sent. Its DSN names no machine, so a test reaches it by way of a proxy."""
+    """Events and a recovery that wait to be sent. Their DSN names no machine, so a test reaches it by a proxy."""
     dsn = f"http://{server.key}@collector.invalid/1"
     shutil.rmtree(hosts.home)
     hosts.cli("consent", "on", "--dsn", dsn)
-    hosts.run(f"raise {DIAGNOSED}", env={"TENSORTRIAGE_DSN": dsn, "http_proxy": server.url, "no_proxy": ""})
+    variables = {"TENSORTRIAGE_DSN": dsn, "http_proxy": server.url, "no_proxy": ""}
+    hosts.run(f"raise {DIAGNOSED}", env=variables)
+    break_and_mend(Studio(hosts), variables)
     assert hosts.spooled()
     return {"dsn": dsn, "local_events": hosts.events()}
+
+
+def move_out_of_this_machine(home, scratch):
+    """Local records hold the paths of the Python that failed. They get those of an ordinary install."""
+    places = {scratch: "/srv/studio", sys.prefix: "/srv/venv", sys.base_prefix: "/usr", str(ROOT): "/srv/tensortriage"}
+    for record in home.rglob("*.json"):
+        text = record.read_text("utf-8")
+        for place in sorted(places, key=len, reverse=True):
+            text = text.replace(place, places[place])
+        record.write_text(text, "utf-8")
 
 
 def main():
@@ -70,8 +96,9 @@ def main():
             server.command("backup", folder / "tensortriage.db")
             server.stop()
             expected |= fill_spool(server, hosts)
-        for name in "events", "destinations":
+        for name in "events", "destinations", "failures":
             shutil.copytree(hosts.home / name, folder / "home" / name, ignore=shutil.ignore_patterns("*.lock"))
+        move_out_of_this_machine(folder / "home", scratch)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
