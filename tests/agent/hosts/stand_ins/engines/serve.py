@@ -62,7 +62,7 @@ def rank(engine, name, number, together):
             logging.exception("A worker failed.")
         else:
             logging.error(f"A scheduler failed: {traceback.format_exc()}")
-            os.kill(os.getppid(), signal.SIGQUIT)
+            os.kill(multiprocessing.parent_process().pid, signal.SIGQUIT)
             if "group" in name:
                 os.killpg(os.getpgrp(), signal.SIGKILL)
         sys.exit(1)
