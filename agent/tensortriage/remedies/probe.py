@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import inspect
 import json
+import re
 import sys
 from typing import Any
 
@@ -21,11 +22,17 @@ def attempt(module: str, names: list[str], keyword: str | None, optional: str | 
             return
         else:
             found = getattr(found, name)
-    if keyword:
+    if keyword and not _documents(found, keyword):
         inspect.signature(found).bind_partial(**{keyword: None})
     parameter = inspect.signature(found).parameters.get(optional) if optional else None
     if parameter and parameter.default is parameter.empty:
         raise TypeError(f"the argument {optional} is required")
+
+
+def _documents(function: Any, keyword: str) -> bool:
+    """A compiled function may state its signature only in the first line of its docstring."""
+    heading = (function.__doc__ or "").strip().partition("\n")[0] if inspect.isbuiltin(function) else ""
+    return bool(re.match(rf"[\w.]+\(.*\b{keyword} *[=,:)]", heading))
 
 
 def _holder_of(name: str, module: str) -> Any:

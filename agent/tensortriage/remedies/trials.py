@@ -48,8 +48,8 @@ def missing_part(scene: Scene) -> Trial | None:
     if use.kind == "member":
         kind = callees.class_named(scene, use.holder)
         return _reaching(kind.__module__, f"{kind.__qualname__}.{use.name}") if kind else None
-    function = callees.function_named(scene, use.holder)
-    trial = _reaching(function.__module__, function.__qualname__) if function else None
+    function = callees.callee_named(scene, use.holder)
+    trial = _reaching(function.module, function.qualified_name) if function else None
     if trial and use.kind == "keyword" and "unexpected" in scene.info.message:
         return Trial(trial.module, trial.names, keyword=use.name)
     required = scene.info.message.split("'")[1:2] if " required " in scene.info.message else []

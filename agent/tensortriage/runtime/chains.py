@@ -1,7 +1,7 @@
 """How errors are linked: which of them make one failure, and whether that failure has been reported."""
 
-from collections.abc import Iterator
-from types import TracebackType
+from collections.abc import Iterator, Sequence
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from tensortriage.runtime.guard import suppress
@@ -24,6 +24,25 @@ STOPS = (
     "InterruptProcessingException",
     "StopNowException",
 )
+
+_printed_in_import: list[tuple[CodeType, int, str]] = []  # the latest: the import's code and line, and the message
+
+
+def hold_if_printed_in_import(error: BaseException, running: Sequence[FrameType]) -> bool:
+    """A binary that cannot start prints why, and then fails its import with a vaguer error. The two are one failure."""
+    importer = next((it for it in running if not it.f_code.co_filename.startswith("<frozen importlib")), None)
+    if importer is None or importer is running[0]:
+        return False
+    _printed_in_import[:] = [(importer.f_code, importer.f_lineno, message_of(error).strip())]
+    return True
+
+
+def _printed_before(error: BaseException) -> list[str]:
+    if not (_printed_in_import and descends(error, "ImportError", "SystemError")):
+        return []
+    places = [(it.tb_frame.f_code, it.tb_lineno) for it in steps_of(error)]
+    last = [it for it in places if not it[0].co_filename.startswith("<frozen importlib")][-1:]
+    return [message for code, line, message in _printed_in_import if (code, line) in last]
 
 
 def chain_of(error: BaseException) -> list[BaseException]:
@@ -62,7 +81,7 @@ def message_of(error: BaseException) -> str:
     with suppress(Exception):
         message = str(error.msg) if isinstance(error, SyntaxError) else str(error)
     notes = [note for note in items(own_attributes(error).get("__notes__")) if type(note) is str]
-    return "\n".join([message, *notes])
+    return "\n".join([message, *notes, *_printed_before(error)])
 
 
 def steps_of(error: BaseException) -> list[TracebackType]:

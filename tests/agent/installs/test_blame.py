@@ -348,3 +348,82 @@ def test_a_module_without_a_file_belongs_to_the_package_that_made_it(made_up):
 def test_a_program_without_a_name_is_not_quoted_as_code(made_up):
     made_up.write({"requirements.txt": "made-up>=2"})
     assert "This program needs the package" in made_up.fail_under_run("-c", "import made_up").console
+
+
+@pytest.mark.parametrize("pin", ["lower==4.2", "lower>=5"])
+def test_a_later_argument_may_differ_between_releases(made_up, pin):
+    made_up.package("lower", "4.9", "def draw(canvas, position): ...")
+    made_up.plug_in("sketch", "import lower; lower.draw(1)", pin)
+    assert made_up.fail().cause == "library-version-skew/unmet"
+
+
+def test_a_declared_package_speaks_for_what_it_brings_along(made_up):
+    made_up.package("lower", "0.4")
+    made_up.package("upper", "3.0", requires=["lower>=2"])
+    made_up.write({"requirements.txt": "upper"})
+    assert made_up.fail(USES_SHAPE).unmet == [("upper", "lower", ">=2")]
+
+
+def test_a_plain_value_in_a_field_of_an_old_librarys_object(made_up):
+    made_up.package("lower", "0.9", "class Reply:\n    headers = []")
+    code = "import lower\ndef read():\n    reply = lower.Reply()\n    reply.headers.raw()"
+    made_up.package("upper", "1.0", code, ["lower>=0.13"])
+    assert made_up.fail("import upper; upper.read()").unmet == [("upper", "lower", ">=0.13")]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"), [("Writer was removed in Lower 3.0", "library-version-skew"), ("The page was removed", None)]
+)
+def test_any_error_that_names_the_release_of_a_removal(made_up, words, cause):
+    made_up.package("lower", "3.0", f"def Writer():\n    raise RuntimeError({words!r})")
+    made_up.plug_in("documents", "import lower; lower.Writer()")
+    assert made_up.fail().cause == cause
+
+
+def test_a_keyword_that_a_compiled_function_lacks(made_up):
+    made_up.package("lower", "1.0", "from math import isclose\nisclose.__module__ = __name__")
+    # Python words this error differently for its own functions before 3.13.
+    made_up.plug_in(
+        "near",
+        "import lower\ntry: lower.isclose(1, 2, margin=1)\nexcept TypeError: pass\n"
+        "raise TypeError(\"isclose() got an unexpected keyword argument 'margin'\")",
+    )
+    failure = made_up.fail()
+    assert (failure.cause, failure.environment["provider"]["name"]) == ("library-version-skew", "lower")
+    assert failure.environment["use"]["signature"] == "(a, b, rel_tol, abs_tol)"
+
+
+def test_a_zeroed_data_file_that_a_package_parses_when_it_is_imported(made_up):
+    code = "import json; json.loads(open(__file__.replace('__init__.py', 'table.json')).read())"
+    made_up.package("lower", "1.0", files={"lower/__init__.py": code, "lower/table.json": "[1, 2]"})
+    made_up.write({"lower/table.json": bytes(6)}, made_up.site)
+    failure = made_up.fail("import lower")
+    assert (failure.cause, failure.owner) == ("broken-install", "lower")
+
+
+@pytest.mark.parametrize("code", ["", "import made_up_relic"])
+def test_a_package_that_was_installed_by_its_import_name(made_up, code):
+    made_up.package("lower", "0.2", code)
+    made_up.plug_in("reader", USES_SHAPE, "python-lower")
+    failure = made_up.fail()
+    assert (failure.cause, failure.unmet) == ("missing-package/declared", [("reader", "python-lower", None)])
+
+
+@pytest.mark.parametrize(("name", "is_hidden"), [("rgb_to_hls", True), ("shape", False)])
+def test_a_file_that_hides_a_module_which_the_error_does_not_name(made_up, name, is_hidden):
+    made_up.package("upper", "1.0", f"import colorsys\nraise ImportError('cannot import name {name}')")
+    made_up.write({"colorsys.py": ""})
+    assert (made_up.fail("import upper").cause == "shadowed-import") == is_hidden
+
+
+def test_what_a_binary_prints_before_its_import_fails_is_part_of_that_failure(made_up):
+    code = """
+        import sys
+        from importlib._bootstrap import _call_with_frames_removed as from_import
+        printed = AttributeError("_ARRAY_API not found")
+        from_import(sys.excepthook, AttributeError, printed, None); raise ImportError
+    """
+    made_up.package("numpy", "2.1", files={})
+    made_up.package("kernels", "1.0", code)
+    failure = made_up.fail("import kernels")
+    assert (failure.cause, failure.owner, len(made_up.hosts.events())) == ("numpy-abi", "kernels", 1)

@@ -157,3 +157,27 @@ def test_a_scripts_missing_argument_is_not_blamed_on_an_old_version(made_up):
     made_up.package("gauge", "4.9", "def size(value, unit): ...")
     made_up.write({"requirements.txt": "gauge>=4.10"})
     assert made_up.fail("import gauge; gauge.size(1)").cause is None
+
+
+@pytest.mark.parametrize("pin", ["gauge==4.10", "gauge==4.9.0"])
+def test_a_plug_ins_missing_argument_is_not_blamed_on_a_pin_close_by(made_up, pin):
+    made_up.package("gauge", "4.9.2", "def size(value, unit): ...")
+    made_up.plug_in("stats", "import gauge; gauge.size(1)", pin)
+    failure = made_up.fail()
+    assert (failure.cause, failure.unmet, failure.owner) == (None, [], "stats")
+
+
+@pytest.mark.parametrize("code", ["import lower.form.round", "from lower.form import shape"])
+def test_a_slip_in_the_middle_of_a_dotted_name(made_up, code):
+    files = {"__init__": "", "form": "", "forms/__init__": "shape = 1", "forms/round": ""}
+    made_up.package("lower", "1.0", files={f"lower/{name}.py": text for name, text in files.items()})
+    made_up.plug_in("careless", code)
+    assert made_up.fail().cause == "plug-in-conflict/misspelt"
+
+
+@pytest.mark.parametrize("declared", ["lower-gpu", "python-lower\nlower"])
+def test_another_build_or_a_declared_namesake_is_not_the_wrong_package(made_up, declared):
+    made_up.package("lower", "1.0")
+    made_up.plug_in("reader", "from lower import shape", declared)
+    failure = made_up.fail()
+    assert (failure.cause, failure.unmet) == ("library-version-skew", [])

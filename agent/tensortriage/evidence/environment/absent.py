@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import islice
 
 from tensortriage.evidence.environment.conflicts import unmet_on, with_unmet
+from tensortriage.evidence.environment.distributions import Distribution
 from tensortriage.evidence.environment.modules import is_slip, module_in, nearest, submodules
 from tensortriage.evidence.environment.other_pythons import other_python_with
 from tensortriage.evidence.environment.parties import Party, normalise
@@ -42,6 +43,28 @@ def absent_module(scene: Scene, use: Use, module: str) -> Look:
             replace(look, environment=replace(look.environment, finding="absent")), scene.install, declared
         )
     return with_unmet(look, scene.install, _guesses(scene, user))
+
+
+def absent_behind_namesake(scene: Scene) -> Look | None:
+    """Whether a module was installed by its import name, as `docx`, and the declared `python-docx` is absent."""
+    install, use = scene.install, scene.use
+    asked = [(use.holder or "").partition(".")[0]] if use and use.kind in ("module", "name") else []
+    importing = [it for party in scene.parties if isinstance(party, Distribution) for it in party.modules]
+    for module in dict.fromkeys([*asked, *(importing if scene.is_importing else ())]):
+        namesake = install.distributions.get(normalise(module))
+        if namesake is None or module not in namesake.modules:
+            continue
+        # A name with any other ending is one more build of the same code, such as onnxruntime-gpu.
+        others = (
+            it for it in distribution_names(module) if not re.fullmatch(rf"{namesake.name}-?(?!-?py(?:thon)?$).*", it)
+        )
+        names = [it for it in others if it not in install.distributions]
+        declared = [it for party in scene.parties for name in names for it in install.requirements_of(party, name)]
+        if (declared := [it for it in declared if not it.is_optional]) and not install.binding_on(namesake.name):
+            user, use = declared[0].by, Use(kind="module", holder=module)
+            environment = Environment(finding="absent", use=use, user=side_of(user), rival=side_of(namesake))
+            return with_unmet(Look(environment, user), install, declared)
+    return None
 
 
 def distribution_names(module: str) -> list[str]:

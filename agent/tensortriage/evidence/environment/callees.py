@@ -1,10 +1,12 @@
 """Finds the function or class that an error names, among the host's live objects. None of their code is run."""
 
 import inspect
+import linecache
+import re
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, MethodType
-from typing import Any
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from typing import Any, NamedTuple
 
 from tensortriage.evidence.environment.scene import Scene
 from tensortriage.runtime.frames import frame_locals, named_globals
@@ -16,6 +18,32 @@ MAX_WRAPPERS = 10
 _CALLED = ("__init__", "__new__", "__call__", "forward")
 _mro = type.__dict__["__mro__"].__get__
 _namespace = type.__dict__["__dict__"].__get__
+
+
+class Callee(NamedTuple):
+    module: object
+    qualified_name: str
+    file: str
+    parameters: list[str]
+
+
+def callee_named(scene: Scene, qualified_name: str) -> Callee | None:
+    """A compiled function too, if it states its parameters, as those of Cython and PyO3 do."""
+    if function := function_named(scene, qualified_name):
+        code = function.__code__
+        return Callee(function.__module__, qualified_name, code.co_filename, parameters_of(code))
+    for value in _reached(scene):
+        is_compiled = type(value) is BuiltinFunctionType or type(value).__name__ == "cython_function_or_method"
+        if is_compiled and qualified_name in (value.__name__, value.__qualname__):
+            file, parameters = _file_of_module(value.__module__), _stated_parameters(value)
+            return Callee(value.__module__, value.__qualname__, file, parameters) if file and parameters else None
+    return None
+
+
+def _stated_parameters(compiled: Any) -> list[str]:
+    if type(code := getattr(compiled, "__code__", None)) is CodeType:
+        return parameters_of(code)
+    return re.findall(r"[(,] *(\*{0,2}[A-Za-z_]\w*) *(?=[=,)])", getattr(compiled, "__text_signature__", None) or "")
 
 
 def function_named(scene: Scene, qualified_name: str) -> FunctionType | None:
@@ -48,7 +76,20 @@ def files_holding(scene: Scene, name: str) -> Iterator[str]:
 
 
 def file_of(kind: type) -> str | None:
-    module = _namespace(kind).get("__module__")
+    return _file_of_module(_namespace(kind).get("__module__"))
+
+
+def file_of_field_holder(scene: Scene) -> str | None:
+    """Where `a.b.name` failed, the file that defines the class of `a`. Any field may be None, so that tells nothing."""
+    use, step = scene.use, next(iter(scene.steps), None)
+    if not (use and use.kind == "member" and use.holder != "NoneType" and step and step.live):
+        return None
+    chain = re.search(rf"(?<![\w.])(\w+)\.\w+\.{use.name}\b", linecache.getline(step.frame.path, step.frame.line or 0))
+    holder = frame_locals(step.live).get(chain[1]) if chain else None
+    return None if holder is None else file_of(type(holder))
+
+
+def _file_of_module(module: object) -> str | None:
     file = attributes(sys.modules.get(module)).get("__file__") if type(module) is str else None
     return file if type(file) is str else None
 
@@ -68,7 +109,7 @@ def parameters_of(code: CodeType) -> list[str]:
 
 def _reached(scene: Scene) -> Iterator[Any]:
     """The innermost frame's values, and what the names in its code lead to from them."""
-    frame = scene.steps[0].live if scene.steps else None
+    frame = next((it.live for it in scene.steps if not it.frame.path.endswith(".pyx")), None)  # Cython's are empty.
     if frame is None:
         return
     waiting = [*frame_locals(frame).values(), *named_globals(frame).values()]

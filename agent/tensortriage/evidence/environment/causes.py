@@ -4,20 +4,22 @@ import os
 import re
 from dataclasses import replace
 
-from tensortriage.evidence.environment.absent import absent_in_words, absent_module
+from tensortriage.evidence.environment.absent import absent_behind_namesake, absent_in_words, absent_module
 from tensortriage.evidence.environment.binaries import built_for_other_python, mismatched_binary
 from tensortriage.evidence.environment.conflicts import unmet_nearby
 from tensortriage.evidence.environment.damage import damage_in_import, damage_to_file, damage_to_module, shared_files
 from tensortriage.evidence.environment.lacking import lacking_member, lacking_name, lacking_parameter, removed_name
 from tensortriage.evidence.environment.modules import is_namespace, is_slip, place_of
 from tensortriage.evidence.environment.scene import Look, Scene
-from tensortriage.evidence.environment.shadows import shadow_over
+from tensortriage.evidence.environment.shadows import shadow_over, shadow_over_unnamed
 from tensortriage_core.evidence import Use
 from tensortriage_core.knowledge import knowledge
 
 
 def cause_of(scene: Scene) -> Look | None:
     look = _of_use(scene, scene.use) if scene.use else _of_other_error(scene)
+    if look is None or look.environment.finding not in ("shadowed", "files-shared"):
+        look = absent_behind_namesake(scene) or look
     if look is None or look.environment.finding is None:
         look = damage_in_import(scene) or unmet_nearby(scene) or look
     return look and replace(look, environment=replace(look.environment, use=look.environment.use or scene.use))
@@ -77,4 +79,4 @@ def _of_other_error(scene: Scene) -> Look | None:
         return mismatched_binary(scene)
     gone = (it for it in scene.paths if not os.path.exists(it))
     damaged = next(filter(None, (damage_to_file(scene, it) for it in gone)), None)
-    return damaged or removed_name(scene) or absent_in_words(scene)
+    return damaged or shadow_over_unnamed(scene) or removed_name(scene) or absent_in_words(scene)

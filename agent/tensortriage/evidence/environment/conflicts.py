@@ -6,6 +6,9 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Literal
 
+from packaging.version import Version
+
+from tensortriage.evidence.environment.callees import file_of_field_holder
 from tensortriage.evidence.environment.distributions import Distribution
 from tensortriage.evidence.environment.files import read_text
 from tensortriage.evidence.environment.install import Install
@@ -34,7 +37,12 @@ def unmet_on(install: Install, provider: Party | None, parties: Iterable[Party |
 def unmet_between(scene: Scene, user: Party | None, provider: Party | None) -> list[Requirement]:
     """The user's own word comes first. Then that of its callers, who chose versions of the two that fit."""
     install, callers = scene.install, [*scene.parties, scene.install.host]
-    return [*unmet_on(install, provider, [user, *callers]), *unmet_on(install, user, [provider, *callers])]
+    unmet = [*unmet_on(install, provider, [user, *callers]), *unmet_on(install, user, [provider, *callers])]
+    if unmet or not (user and provider) or user.kind == "package" or install.requirements_of(user, provider.name):
+        return unmet
+    # It leaves the provider to be brought by a package that it does declare, whose word then stands for its own.
+    declared = (install.distributions.get(it.name) for it in install.requirements_of(user) if not it.is_optional)
+    return [it for it in unmet_on(install, provider, declared) if not it.is_optional]
 
 
 def unmet_nearby(scene: Scene) -> Look | None:
@@ -52,6 +60,8 @@ def unmet_nearby(scene: Scene) -> Look | None:
     if scene.is_importing or (scene.info.type in ("TypeError", "AttributeError") and not _PLAIN_VALUE.search(message)):
         used = packages[:1] + _imported_by_failing_file(scene)
         unmet += (it for provider in used for it in unmet_on(install, provider, packages))
+    elif file := file_of_field_holder(scene):  # The plain value is a library's own, and no caller's.
+        unmet += unmet_on(install, install.owner_of(file), packages[:1])
     if not unmet:
         return None
     user, provider = unmet[0].by, install.distributions[unmet[0].name]
@@ -116,11 +126,15 @@ def age_of(install: Install, user: Party, provider: Party | None) -> Age | None:
 
 def is_past_major(install: Install, user: Party, provider: Party) -> bool:
     """Whether the provider has had a major release since the oldest version that the user declares."""
-    installed = version_of(install.version(provider.name) or "")
+    installed, floor = version_of(install.version(provider.name) or ""), floor_of(install, user, provider)
+    return installed is not None and floor is not None and installed.major > floor.major
+
+
+def floor_of(install: Install, user: Party, provider: Party) -> Version | None:
+    """The oldest version of the provider that the user declares."""
     clauses = (clause for it in install.requirements_of(user, provider.name) for clause in it.specifier)
     lowest = (it.version.removesuffix(".*") for it in clauses if it.operator in (">=", ">", "==", "~="))
-    floors = list(filter(None, map(version_of, lowest)))
-    return installed is not None and bool(floors) and installed.major > max(floors).major
+    return max(filter(None, map(version_of, lowest)), default=None)
 
 
 def _era(distribution: Distribution) -> list[tuple[int, ...]]:

@@ -20,6 +20,7 @@ ZEROED_BYTES = 64 * 2**10  # of each file, in the search for one that is zeroed
 
 _CODE = (".py", ".so", ".pyd", ".dll", ".dylib")
 _BINARY = re.compile(r"\.(?:so[.\d]*|pyd|dll|dylib)$")
+_UNREADABLE = re.compile(r"(?:Decode|Parser?|Scanner|Reader|Unpickling|EOF)Error$|BadG?[Zz]ipFile")
 _BINARY_STARTS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Linux, Windows, and macOS's two
 
 
@@ -66,6 +67,8 @@ def damage_in_import(scene: Scene) -> Look | None:
         paths: Iterable[str] = _zeroed(scene)
     elif scene.info.type in ("SyntaxError", "IndentationError"):
         paths = scene.paths
+    elif scene.is_importing and _UNREADABLE.search(scene.info.type):  # Nor does a parser.
+        paths = _damaged_data(scene)
     else:
         paths = [it.frame.path for it in scene.steps[:1] if scene.is_importing]
     return next(filter(None, (damage_to_file(scene, it) for it in paths)), None)
@@ -80,6 +83,16 @@ def _zeroed(scene: Scene) -> Iterator[str]:
     paths = (os.path.normpath(it.path(name)) for it in packages for name in it.files() if name.endswith(".py"))
     with suppress(TimeoutError):
         yield from (it for it in for_a_while(paths) if "\0" in read_text(it, ZEROED_BYTES))
+
+
+def _damaged_data(scene: Scene) -> Iterator[str]:
+    """Among the files of the packages on the stack, from the innermost to the one that is being imported."""
+    last = next(index for index, it in enumerate(scene.steps) if it.frame.function == "<module>" and it.party)
+    packages = dict.fromkeys(it.party for it in reversed(scene.steps[: last + 1]) if isinstance(it.party, Distribution))
+    rows = ((it.path(name), entry) for it in packages for name, entry in it.files().items() if not name.endswith(_CODE))
+    with suppress(TimeoutError):
+        yield from (os.path.normpath(path) for path, entry in for_a_while(rows) if not _matches(path, *entry))
+    yield scene.steps[0].frame.path
 
 
 def missing_binary(scene: Scene, distribution: Distribution) -> Look | None:
@@ -135,7 +148,7 @@ def _gone(distribution: Distribution, files: Iterable[str]) -> list[str]:
 
 
 def _matches(path: str, digest: str, size: str) -> bool:
-    """What cannot be checked passes. Installers rewrite binaries, so one fails only if cut short or no binary now."""
+    """What cannot be checked passes. Installers rewrite binaries and data, which fail only if cut short or ruined."""
     with suppress(OSError):
         if size.isdecimal() and os.path.getsize(path) < int(size) // 2:
             return False
@@ -151,7 +164,6 @@ def _matches(path: str, digest: str, size: str) -> bool:
 
 
 def _is_unloadable(path: str) -> bool:
-    if not _BINARY.search(path):
-        return False
     with open(path, "rb") as file:
-        return not file.read(4).startswith(_BINARY_STARTS)
+        start = file.read(64)
+    return not start.startswith(_BINARY_STARTS) if _BINARY.search(path) else not any(start)

@@ -5,7 +5,14 @@ import re
 from dataclasses import replace
 
 from tensortriage.evidence.environment import callees
-from tensortriage.evidence.environment.conflicts import age_of, is_past_major, unmet_between, with_unmet
+from tensortriage.evidence.environment.conflicts import (
+    age_of,
+    floor_of,
+    is_past_major,
+    unmet_between,
+    unmet_on,
+    with_unmet,
+)
 from tensortriage.evidence.environment.files import read_text
 from tensortriage.evidence.environment.install import is_standard
 from tensortriage.evidence.environment.modules import (
@@ -14,10 +21,12 @@ from tensortriage.evidence.environment.modules import (
     names_of,
     nearest,
     place_of,
+    respelt,
     source_of,
     sources_under,
 )
 from tensortriage.evidence.environment.parties import Party
+from tensortriage.evidence.environment.requirements import next_series, version_of
 from tensortriage.evidence.environment.scene import Look, Scene, Step, is_own_code, side_of
 from tensortriage.runtime.guard import suppress
 from tensortriage_core.evidence import Environment, Use
@@ -38,7 +47,10 @@ def lacking_name(scene: Scene, use: Use, module: str, name: str) -> Look | None:
     use = replace(use, near=nearest(name, names_of(module, place)))
     if is_standard(place):
         return _lacking_in_python(scene, use, user)
-    look = _judged(scene, use, user, install.owner_of(source_of(place)), name)
+    provider = install.owner_of(source_of(place))
+    if not is_slip(name, use.near) and (meant := respelt(module, name, install.import_path)):
+        return _judged(scene, replace(use, near=meant), user, provider, f"{module}.{name}")
+    look = _judged(scene, use, user, provider, name)
     if package and not look.environment.unmet and (moved := moved_to(name, top, package)) not in (None, module):
         return replace(look, environment=replace(look.environment, use=replace(use, moved_to=moved)))
     return look
@@ -58,7 +70,9 @@ def removed_name(scene: Scene) -> Look | None:
     steps = [it for it in scene.steps if it.party]
     user = next((it for it in steps if it.party is not steps[0].party), None)
     is_lookup = scene.info.type.endswith(("AttributeError", "ImportError"))
-    if not (user and is_lookup and says_removed(scene.info)):
+    # Other errors tell of files and models that were removed, so they must speak of a release.
+    is_dated = re.search(r"(?i)\bremoved in (?:[\w.-]+ ){0,2}v?\d+\.\d", scene.info.message[:300])
+    if not (user and (is_lookup or is_dated) and says_removed(scene.info)):
         return None
     return _judged(scene, None, user.party, steps[0].party, "")
 
@@ -93,16 +107,16 @@ def _is_gone(scene: Scene, kind: type, name: str, look: Look) -> bool:
 
 
 def lacking_parameter(scene: Scene, use: Use, holder: str) -> Look | None:
-    function = callees.function_named(scene, holder)
+    function = callees.callee_named(scene, holder)
     caller = next((it for it in scene.steps if _wrote_call(it, use.name)), None)
     if function is None or caller is None:
         return None
-    parameters = callees.parameters_of(function.__code__)
+    parameters = function.parameters
     near = nearest(use.name, (it for it in parameters if it[0] != "*")) if use.name else None
     use = replace(use, near=near, signature=f"({', '.join(parameters)})")
-    if is_standard(function.__code__.co_filename):
+    if is_standard(function.file):
         return _lacking_in_python(scene, use, caller.party)
-    callee = scene.install.owner_of(function.__code__.co_filename)
+    callee = scene.install.owner_of(function.file)
     if callee and caller.party and _depends(scene, callee, caller.party):
         # The function stands in for one of the caller's, so it is the one that has fallen behind.
         return _judged(scene, replace(use, near=None), callee, caller.party, "")
@@ -115,15 +129,21 @@ def lacking_parameter(scene: Scene, use: Use, holder: str) -> Look | None:
 def _is_wrong_call(scene: Scene, user: Party | None, callee: Party | None, parameters: list[str]) -> bool:
     """Whether a call leaves out an argument that the declared version most likely needs too.
 
-    Releases add arguments at the end. So a first one is new only after a major release, and an old version explains
-    a missing one only in published code, which has worked for its author.
+    Releases add arguments at the end, and seldom drop one. So a first one is new only after a major release, and a
+    later one not after a mere patch. An old version explains a missing one only if it is of an earlier series, and
+    only in published code, which has worked for its author.
     """
     missing = re.search(r"missing \d+ required [\w -]+: '(\w+)'", scene.info.message)
     if not (missing and user and callee) or user.kind == "package" or callee.kind != "package":
         return False
     if parameters[:1] == [missing[1]]:
         return not is_past_major(scene.install, user, callee)
-    return is_own_code(user) and age_of(scene.install, user, callee) == "too-old"
+    installed, declared = version_of(scene.install.version(callee.name) or ""), floor_of(scene.install, user, callee)
+    if installed is None or declared is None or not unmet_on(scene.install, callee, [user]):
+        return False
+    if installed < declared:
+        return is_own_code(user) or next_series(installed) == next_series(declared)
+    return installed.release[:2] == declared.release[:2]
 
 
 def _wrote_call(step: Step, keyword: str | None) -> bool:

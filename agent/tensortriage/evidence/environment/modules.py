@@ -4,7 +4,7 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher, get_close_matches
 from importlib.machinery import all_suffixes
 
@@ -116,9 +116,23 @@ def nearest(name: str, names: Iterable[str]) -> str | None:
     return next((others[it] for it in get_close_matches(name.lower(), others, n=1, cutoff=0.7)), None)
 
 
+def respelt(module: str, name: str, import_path: Sequence[str]) -> str | None:
+    """The dotted name that is there if one of the submodules on the way to it is taken for a slip."""
+    parts = module.split(".")
+    for index in range(1, len(parts)):
+        above = place_of(".".join(parts[:index]), import_path)
+        for meant in (it for it in submodules(above or "") if it != parts[index] and is_slip(parts[index], it)):
+            other = ".".join([*parts[:index], meant, *parts[index + 1 :]])
+            if (place := place_of(other, import_path)) and name in names_of(other, place):
+                return f"{other}.{name}"
+    return None
+
+
 def is_slip(written: str, meant: str | None) -> bool:
     """Whether a finger could have made one of the other. Names that differ in a number are different things."""
-    if meant is None or len(meant) < 3 or re.findall(r"\d+", written) != re.findall(r"\d+", meant):
+    if meant is None or abs(len(meant) - len(written)) > 2:
+        return False
+    if len(meant) < 3 or re.findall(r"\d+", written) != re.findall(r"\d+", meant):
         return False
     edits = [it for it in SequenceMatcher(None, written.lower(), meant.lower()).get_opcodes() if it[0] != "equal"]
     changed = sum(max(end - start, other_end - other) for _, start, end, other, other_end in edits)

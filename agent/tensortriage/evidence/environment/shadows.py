@@ -7,7 +7,14 @@ from collections.abc import Iterator
 
 from tensortriage.evidence.environment.files import read_text
 from tensortriage.evidence.environment.install import is_standard
-from tensortriage.evidence.environment.modules import is_namespace, module_in, names_in_source, place_of, source_of
+from tensortriage.evidence.environment.modules import (
+    is_namespace,
+    module_in,
+    names_in_source,
+    place_of,
+    source_of,
+    submodules,
+)
 from tensortriage.evidence.environment.scene import Look, Scene, is_own_code, side_of
 from tensortriage_core.evidence import Environment
 from tensortriage_core.paths import SOURCE_FOLDERS
@@ -31,6 +38,18 @@ def shadow_over(scene: Scene, module: str, name: str | None = None) -> Look | No
             is_hosts = is_standard(found) or (hider is not None and hider.kind != "plug-in")
             owner = meant if is_hosts and meant and meant.kind == "plug-in" else hider  # A plug-in must give way.
             return Look(environment, owner, {"file": found, "hidden": other, "rival": hider and hider.index_name})
+    return None
+
+
+def shadow_over_unnamed(scene: Scene) -> Look | None:
+    """Cython does not say from which module it could not import a name, so each of the host's own is tried."""
+    said, install = re.fullmatch(r"cannot import name (\w+)", scene.info.message), scene.install
+    if said is None or install.host is None:
+        return None
+    for module in submodules(install.host.folder):
+        look = shadow_over(scene, module, said[1])
+        if look and said[1] in names_in_source(source_of(look.values["hidden"])):
+            return look
     return None
 
 

@@ -6,15 +6,19 @@ from types import ModuleType
 from typing import Any
 
 from tensortriage.agent import Agent
+from tensortriage.runtime.chains import hold_if_printed_in_import
 from tensortriage.runtime.patches import After, Patches
+from tensortriage.runtime.threads import running_frames
 
 
 def watch_main_thread(agent: Agent, patches: Patches, _: ModuleType) -> None:
     def uncaught(kind: object, error: BaseException | None, traceback: object) -> After | None:
         from tensortriage.runtime.hidden_stdlib import real_stdlib
 
+        if error is None or hold_if_printed_in_import(error, running_frames()):
+            return None
         with real_stdlib():
-            return None if error is None else agent.client.capture_printed(error, "uncaught")
+            return agent.client.capture_printed(error, "uncaught")
 
     def capture_missed() -> None:
         error = getattr(sys, "last_value", None)  # Python sets it before it calls an excepthook that replaced ours.
