@@ -14,10 +14,13 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
+import zipfile
 from pathlib import Path
 
+import torch
+
 from benchmarks.model_files.layouts import of_comfyui
-from tests.support.model_files import lora_of, write_safetensors
+from tests.support.model_files import lora_of, write_gguf, write_safetensors
 
 WAIT_S = 300
 
@@ -41,15 +44,50 @@ def write_models(root, layouts):
         "loras/sd2": lora_of(layouts["diffusion-model sd2"], "kohya"),
         "loras/stray_vae": vae,
         "upscale_models/an_encoder": clip,
+        "checkpoints/cut": bare,
+        "checkpoints/a_controlnet": layouts["controlnet sd15"],
+        "checkpoints/no_vae": bare | {f"cond_stage_model.transformer.{name}": it for name, it in clip.items()},
+        "diffusion_models/sd2": layouts["diffusion-model sd2"],
+        "diffusion_models/model-00001-of-00002": dict(list(unet.items())[: len(unet) // 2]),
+        "vae/wan": layouts["vae wan"],
+        "vae/a_checkpoint": bare | {f"first_stage_model.{name}": it for name, it in vae.items()},
+        "vae/twice (1)": vae,
+        "text_encoders/a_vae": vae,
+        "clip_vision/an_encoder": clip,
+        "controlnet/sdxl": layouts["controlnet sdxl"],
+        "loras/sd15": lora_of(unet, "kohya"),
+        "loras/flux": lora_of(layouts["diffusion-model flux"], "kohya"),
+        "loras/sdxl": lora_of(layouts["diffusion-model sdxl"], "kohya"),
+        "loras/a_controlnet": layouts["controlnet sd15"],
+        "loras/an_embedding": {"emb_params": (8, 768)},
     }
     for name, shapes in files.items():
         write_safetensors(root / "models" / f"{name}.safetensors", shapes)
     (root / "models/checkpoints/refused.safetensors").write_text('{"error": "Unauthorized"}')
+    write_downloads(root / "models", vae)
     (root / "custom_nodes").mkdir()
 
 
+def write_downloads(models, vae):
+    """What is left by downloads and moves that went wrong."""
+    os.truncate(models / "checkpoints/cut.safetensors", 10**9)
+    (models / "vae/empty.safetensors").touch()
+    (models / "vae/moved.safetensors").symlink_to(models / "unplugged/moved.safetensors")
+    (models / "loras/page.safetensors").write_text("<!DOCTYPE html>\n<html><title>Sign in</title></html>\n")
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 246144152\n"
+    (models / "text_encoders/pointer.safetensors").write_text(pointer)
+    os.truncate(write_safetensors(models / "vae/arriving.safetensors.crdownload", vae), 10**7)
+    write_gguf(models / "diffusion_models/flux-Q8_0.gguf", "flux", {}, {"img_in.weight": (3072, 64)})
+    with zipfile.ZipFile(models / "loras/packed.safetensors", "w", zipfile.ZIP_DEFLATED) as packed:
+        packed.write(models / "loras/sd15.safetensors", "style.safetensors")
+    torch.save({"conv_first.weight": torch.zeros(64, 3, 3, 3)}, models / "upscale_models/cut.pth")
+    os.truncate(models / "upscale_models/cut.pth", 4000)
+    torch.save({"decoder.conv_in.weight": torch.zeros(512, 4, 3, 3)}, models / "vae/renamed.safetensors")
+
+
 def node(kind, **inputs):
-    named = {key: f"{it}.safetensors" for key, it in inputs.items() if key.endswith("_name") and key != "sampler_name"}
+    files = {key: it for key, it in inputs.items() if "_name" in key and key != "sampler_name"}
+    named = {key: f"{it}.safetensors" for key, it in files.items() if "." not in it}
     return {"class_type": kind, "inputs": inputs | named}
 
 
@@ -75,6 +113,23 @@ def image(*, model="unet", positive="text", clip=("clip", 0), **changes):
         "decode": node("VAEDecode", samples=["sample", 0], vae=["vae", 0]),
         "out": node("PreviewImage", images=["decode", 0]),
     } | changes
+
+
+def vae(name):
+    return node("VAELoader", vae_name=name)
+
+
+def encoder(name):
+    return node("CLIPLoader", clip_name=name, type="stable_diffusion")
+
+
+def checkpoint(name):
+    return node("CheckpointLoaderSimple", ckpt_name=name)
+
+
+def styled(name):
+    style = node("LoraLoader", model=["unet", 0], clip=["clip", 0], lora_name=name, strength_model=1, strength_clip=1)
+    return image(model="style", style=style)
 
 
 CONTROLLED = {
@@ -103,6 +158,40 @@ CASES = {
     "other-lora": ("odd-part", image(model="style", style=STYLE)),
     "other-encoder": ("odd-part", image() | {"clip": node("CLIPLoader", clip_name="g", type="stable_diffusion")}),
     "no-encoder-inside": ("part-absent", image(clip=("bare", 1), bare=BARE)),
+}
+SDXL_CONTROLLED = CONTROLLED | {"net": node("ControlNetLoader", control_net_name="sdxl")}
+TWO_ENCODERS = node("DualCLIPLoader", clip_name1="l", clip_name2="g", type="sdxl")
+# Written down before their answers were seen
+CASES |= {
+    "cut-checkpoint": ("?", alone(checkpoint("cut"))),
+    "empty-vae": ("?", alone(vae("empty"))),
+    "pointer-as-encoder": ("?", alone(encoder("pointer"))),
+    "cut-upscaler": ("?", alone(node("UpscaleModelLoader", model_name="cut.pth"))),
+    "renamed-pickle": ("?", alone(vae("renamed"))),
+    "dead-link": ("?", alone(vae("moved"))),
+    "still-downloading": ("?", alone(vae("arriving"))),
+    "downloaded-twice": ("?", alone(vae("twice"))),
+    "gguf-as-unet": ("?", alone(unet("flux-Q8_0.gguf"))),
+    "one-shard": ("?", alone(unet("model-00001-of-00002"))),
+    "controlnet-as-checkpoint": ("?", alone(checkpoint("a_controlnet"))),
+    "encoder-as-vision": ("?", alone(node("CLIPVisionLoader", clip_name="an_encoder"))),
+    "healthy-lora": (None, styled("sd15")),
+    "page-as-lora": ("?", styled("page")),
+    "zip-as-lora": ("?", styled("packed")),
+    "controlnet-as-lora": ("?", styled("a_controlnet")),
+    "embedding-as-lora": ("?", styled("an_embedding")),
+    "flux-lora": ("?", styled("flux")),
+    "sdxl-lora": ("?", styled("sdxl")),
+    "checkpoint-as-vae": ("?", image(vae=vae("a_checkpoint"))),
+    "vae-as-encoder": ("?", image() | {"clip": encoder("a_vae")}),
+    "wan-vae": ("?", image(vae=vae("wan"))),
+    "sdxl-controlnet": ("?", image(positive="apply", **SDXL_CONTROLLED)),
+    "sdxl-encoders": ("?", image() | {"clip": TWO_ENCODERS}),
+    "no-vae-inside": (
+        "?",
+        image(whole=checkpoint("no_vae"), decode=node("VAEDecode", samples=["latent", 0], vae=["whole", 2])),
+    ),
+    "sd15-encoder-for-sd2": ("?", image(unet=unet("sd2"))),
 }
 
 
@@ -134,6 +223,11 @@ def told(url, workflow):
     return "".join(details.get("exception_message", "") for _, details in history["status"]["messages"])
 
 
+def newest_event(env):
+    listing = [sys.executable, "-m", "tensortriage", "events", "show"]
+    return subprocess.run(listing, env=env, capture_output=True, text=True, check=False).stdout
+
+
 def walk(root, folder, python, names):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -144,10 +238,10 @@ def walk(root, folder, python, names):
         try:
             eventually(lambda: ask(f"{url}/system_stats"))
             for name in names:
+                before = newest_event(env)
                 cause, text = CASES[name][0], told(url, CASES[name][1])
-                if cause and not text:  # ComfyUI only logged it.
-                    listing = [sys.executable, "-m", "tensortriage", "events", "show"]
-                    text = subprocess.run(listing, env=env, stdout=subprocess.PIPE, text=True, check=False).stdout
+                if not text and (after := newest_event(env)) != before:  # ComfyUI only logged it.
+                    text = after
                 is_right = f"/{cause} " in text if cause else not text
                 print(f"== {name}: {'right' if is_right else 'WRONG'}\n{text}", flush=True)
         finally:
