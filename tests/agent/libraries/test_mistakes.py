@@ -14,6 +14,9 @@ pytestmark = pytest.mark.torch
 DDP = """with one_rank():
     model = torch.nn.parallel.DistributedDataParallel(bert())
     for _ in range(2): model(ids()).last_hidden_state.sum().backward()"""
+METRIC = """scored = trainer(bert("ForSequenceClassification"), rows(), compute_metrics=lambda it: {})
+scored.evaluate(rows(labels=1))"""
+PART = "diffusers.StableDiffusionPipeline.from_pretrained(saved(stable_diffusion(), 'sd'), vae='sd/vae')"
 
 TOLD = [
     ("bert()(ids(40))", "position-table", "40 tokens; this model takes 32"),
@@ -34,6 +37,11 @@ TOLD = [
     ("bert()(ids()[0])", "dimensions", "the shape [4]"),
     ("bert()(ids()).logits", "no-head", "in place of `AutoModel`"),
     ("stable_diffusion().load_lora_weights(unet_lora(width=32))", "mismatch/adapter", "another base model"),
+    ("bert('ForSequenceClassification')(ids(), labels=torch.ones(1, 3))", "label-count", "`num_labels=3`"),
+    ("bert()(ids()).pooler_output.sum().item().backward()", "wrong-object", "on the loss tensor itself"),
+    ("trainer(llama(), rows()).train(epochs=3)", "keyword", "Give `num_train_epochs` to `TrainingArguments`"),
+    (METRIC.format("it.predictions == it.label_ids"), "scores-for-classes", "argmax(-1)"),
+    (PART, "argument-type", "`vae=AutoencoderKL.from_pretrained(path)`"),
     ("draw(height=20, width=16)", "refused-argument", "about `height` and `width`"),
 ]
 
@@ -70,6 +78,11 @@ def test_a_mistake_is_told_with_what_the_frames_held(fail, code, cause, words):
 def test_an_ordinary_bug_is_no_mistake(fail, code):
     event, _ = fail(code)
     assert (event.evidence.mistake, event.diagnoses) == (None, ())
+
+
+def test_a_metric_that_fails_on_other_shapes_is_not_told_to_take_classes(fail):
+    event, _ = fail(METRIC.format("it.predictions[:3, 0] == it.label_ids"))
+    assert event.evidence.mistake is None
 
 
 def test_the_user_of_a_plug_in_is_not_told_to_mend_its_code(fail):

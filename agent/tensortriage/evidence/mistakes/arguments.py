@@ -120,6 +120,18 @@ def _unless_allowed(hint: Any, value: Any) -> str | None:
     return text.removesuffix(" | None") if is_another else None
 
 
+def wrong_part(call: Call) -> Finding | None:
+    """A pipeline's loader was given a part of another class. Its error does not say which part."""
+    place = call.at(r"^diffusers\.pipelines\.\w+:maybe_raise_or_warn$")
+    if place is None or not call.says(r"is of type: .{1,200} but should be"):
+        return None
+    name, wanted = place.variables.get("name"), place.variables.get("class_obj")
+    if type(name) is not str or wanted is None or not is_a(wanted, type):
+        return None
+    found = _type_name(place.variables.get("sub_model"))
+    return finding("argument-type", found=found, holder="from_pretrained", name=name, wanted=wanted.__name__)
+
+
 def class_for_object(call: Call) -> Finding | None:
     for place in call.inside:
         for name in KNOWN["made_objects"]:

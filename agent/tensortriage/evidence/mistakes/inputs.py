@@ -131,6 +131,8 @@ def _label_shape(entry: Place | None, scores: Tensor, target: Tensor, task: str 
     wanted: tuple[int, ...] | None = shape_of(scores)[:1] + shape_of(scores)[2:]
     if task == "several":
         wanted = shape_of(scores)
+        if entry and len(wanted) == len(shape_of(target)) == 2 and wanted[0] == shape_of(target)[0]:
+            return finding("label-count", holder=holder, given=shape_of(target)[1], limit=wanted[1])
     elif task in ("language", "tokens"):
         wanted = None if ids is None else shape_of(ids)
     elif entry is None and len(shape_of(scores)) > 2:

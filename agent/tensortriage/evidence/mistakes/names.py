@@ -45,8 +45,9 @@ def _instead_of(name: str, holder: str, accepted: Collection[str]) -> Finding:
     for home, holders in KNOWN["keyword_homes"].items():
         module, _, kind = home.rpartition(".")
         other = attributes(sys.modules.get(module)).get(kind)
-        if re.search(holders, holder) and other and name in callees.parameters_of(other.__init__.__code__):
-            return finding("keyword", found="elsewhere", holder=holder, name=name, wanted=kind)
+        taken = callees.parameters_of(other.__init__.__code__) if other and re.search(holders, holder) else ()
+        if there := next((it for it in (name, *KNOWN["renamed"].get(name, ())) if it in taken), None):
+            return finding("keyword", found="elsewhere", holder=holder, name=name, wanted=kind, options=(there,))
     longer = sorted(it for it in accepted if f"_{name}_" in f"_{it}_")
     return finding(
         "keyword", {"written": name}, holder=holder, options=tuple(longer[:MAX_OPTIONS] or filter(None, [near]))

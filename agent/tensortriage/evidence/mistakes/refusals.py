@@ -36,10 +36,11 @@ def refused(call: Call) -> Finding | None:
         return None
     passed = {name: it.variables.get(name) for it in reversed(call.inside) for name in it.parameters}
     passed |= {name: it for place in call.inside for name, it in settings_in(place).items()}
-    words = {*re.findall(r"[\w-]+", message), *re.findall(r"\w+", message)}
+    unquoted = re.sub(r"[\w.:~-]*(?:[/\\][\w.-]+)+", lambda it: "" if it[0] in call.spelled else it[0], message)
+    words = {*re.findall(r"[\w-]+", unquoted), *re.findall(r"\w+", unquoted)}  # A path's pieces name no argument.
     choices = {name: _choice(it, words & call.spelled) for name, it in passed.items() if not _OF_USERS.search(name)}
     chosen = {name: word for name, word in choices.items() if word}
-    names = [it for it in dict.fromkeys((*chosen, *_named(passed, message, call.spelled))) if it not in _VAGUE]
+    names = [it for it in dict.fromkeys((*chosen, *_named(passed, unquoted, call.spelled))) if it not in _VAGUE]
     if not (names or chosen) and (checker.code.co_name == "forward" or not re.search(KNOWN["states_a_rule"], message)):
         return None
     values: dict[str, object] = {}

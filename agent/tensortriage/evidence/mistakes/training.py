@@ -1,6 +1,7 @@
 """Models that are set up wrongly for training: their adapters, their gradients and their heads."""
 
 import re
+import sys
 from collections import Counter
 from typing import Any
 
@@ -88,6 +89,20 @@ def unused_parameters(call: Call) -> Finding | None:
         limit=len(names),
         options=tuple(unused[:MAX_NAMED]),
     )
+
+
+def scores_for_classes(call: Call) -> Finding | None:
+    """`compute_metrics` has set the scores, which have one dimension more than the labels, against them."""
+    place = call.at(r"^transformers\.trainer:evaluation_loop$")
+    said = call.says(r"could not be broadcast together with shapes \(([\d,]+?),?\) \(([\d,]+?),?\)")
+    array = attributes(sys.modules.get("numpy")).get("ndarray")
+    if place is None or said is None:
+        return None
+    held: list[Any] = [place.variables.get(it) for it in ("all_preds", "all_labels")]
+    if any(type(it) is not array for it in held) or held[0].shape[:-1] != held[1].shape:
+        return None
+    shapes = {",".join(map(str, it.shape)) for it in held}
+    return finding("scores-for-classes") if shapes == {said[1], said[2]} else None
 
 
 def unfit_head(call: Call) -> Finding | None:
