@@ -193,6 +193,24 @@ REPORTS = {
         "Expected size",
         "model-family-mismatch",
     ),
+    "a plug-in's `nodes` in the place of ComfyUI's": (
+        traceback(
+            "ImportError: cannot import name 'MAX_RESOLUTION' from 'nodes' (D:/AI/ComfyUI/custom_nodes/Tiles/nodes.py)",
+            "ComfyUI/comfy_extras/nodes_mask.py:<module>",
+        ),
+        "cannot import name",
+        "shadowed-import/nodes",
+    ),
+    "a name that some `nodes` lacks": (
+        traceback("ImportError: cannot import name 'Grid' from 'nodes' (D:/AI/b/nodes.py)", "ComfyUI/flow.py:<module>"),
+        "cannot import name",
+        None,
+    ),
+    "a library of torch's own": (
+        'OSError: [WinError 126] Nicht gefunden. Error loading "D:\\venv\\Lib\\site-packages\\torch\\lib\\shm.dll"',
+        "[WinError 126]",
+        "broken-install/torch-library",
+    ),
     "a plug-in's own bug": (traceback("IndexError: list index out of range", f"{PACK}:run"), "list index", None),
 }
 
