@@ -211,6 +211,32 @@ REPORTS = {
         "[WinError 126]",
         "broken-install/torch-library",
     ),
+    "why a plug-in failed, under a title that only says so": (
+        "# (IMPORT FAILED) Tiles\n\nWARNING - Cannot import Tiles module for custom nodes: No module named 'tiler'\n",
+        "No module named 'tiler'",
+        "missing-package",
+    ),
+    "a web UI's echo after the real error": (
+        "It says \"CUDA error: out of memory\" and then\nTypeError: 'NoneType' object is not iterable\n",
+        "CUDA error",
+        "gpu-oom",
+    ),
+    "CMake's reason": (
+        "CMake Error at CMakeLists.txt:3 (project):\n  No compiler was found.\n\n  Ask Tom.\n",
+        "CMake Error at CMakeLists.txt:3 (project): No compiler was found.",
+        "kernel-build-failed",
+    ),
+    "the linker's error": ("ld: cannot find -lmix\nmake: *** [all] Error 1\n", "ld: cannot", "kernel-build-failed"),
+    "a node's name before the error": (
+        "# TileSampler No module named 'tiler'\n\nWhy?\n",
+        "No module",
+        "missing-package",
+    ),
+    "a launcher that misses its script": (
+        "python.exe: can't open file 'D:\\\\AI\\\\launch.py': [Errno 2] No such file or directory\n" + PAUSED,
+        "python.exe: can't open",
+        "broken-install/no-script",
+    ),
     "a plug-in's own bug": (traceback("IndexError: list index out of range", f"{PACK}:run"), "list index", None),
 }
 

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, takewhile
 
 from tensortriage_core.event import Event, ExceptionInfo
 from tensortriage_core.fixes import builtin_catalogue
@@ -13,13 +13,15 @@ from tensortriage_core.logs.messages import trim, type_of
 from tensortriage_core.logs.patterns import ASIDES, MARKS, MENTIONS, NODE_NAMES, PHRASES, STATEMENTS, SYMPTOMS, TROUBLES
 from tensortriage_core.logs.prefixes import without_prefix
 from tensortriage_core.logs.streams import MAX_LINE
+from tensortriage_core.logs.syntax import indent_of
 
 _MAX_COMPLAINTS = 40
 _MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a failure
 _MAX_WIDTH = 2000
 _MAX_OPENINGS = 6  # in a line
+_MAX_ANNOUNCED = 3  # lines
 
-_OPENING = re.compile(r'(?<=: )|(?<=: - )|(?<=: ["`“])|(?<= ["`“])')
+_OPENING = re.compile(r'(?<=: )|(?<=: - )|(?<=: ["`“])|(?<= ["`“])|\A[A-Z]\w{2,60} ')
 _CLOSING = re.compile(r'["`”](?=[\s.,)]|$)')
 _CODE = re.compile(r" = |\w\([\"']|[:{;,]$|^(?:import|from|except|def|if|return) |\.\w+=")
 _HEADING = re.compile(r"\A#{1,3} ")
@@ -39,13 +41,26 @@ def read_complaints(log: Log) -> Iterator[Failure]:
             marked.setdefault(without_prefix(mark["message"]).replace('\\"', '"'), number)
     for message, number in islice(reversed(marked.items()), _MAX_COMPLAINTS):
         if message and not ASIDES.search(message):
+            message = _with_announced(message, log, number)
             yield _failure(message, number, is_known=bool(PHRASES.match(message)) or _is_diagnosed(message))
 
 
+def _with_announced(message: str, log: Log, number: int) -> str:
+    """CMake marks the place of an error, and indents the reason under it. Other programs may indent a prompt so."""
+    if not (message.startswith("CMake Error") and message.endswith(":")):
+        return message
+    margin = indent_of(log.lines[number])
+    below = log.lines[number + 1 : number + 1 + _MAX_ANNOUNCED]
+    reason = takewhile(
+        lambda line: line.strip() and indent_of(line) > margin and not ASIDES.search(line.strip()), below
+    )
+    return " ".join([message, *(line.strip()[:_MAX_WIDTH] for line in reason)])
+
+
 def read_unmarked(log: Log) -> Iterator[Failure]:
-    """The lines that nothing marks as a failure, but that a fix knows."""
+    """The lines that nothing marks as a failure, but that a fix knows. Symptoms are left to `read_mentions`."""
     for number, line in _told(_end_lines(log, _MAX_LAST_LINES)):
-        if _is_diagnosed(line):
+        if not any(sign.search(line) for sign in SYMPTOMS) and _is_diagnosed(line):
             mentioned = _mentioned(line)
             yield _failure(mentioned if mentioned and _is_diagnosed(mentioned) else line, number, is_known=False)
 
@@ -54,7 +69,7 @@ def read_mentions(log: Log) -> Iterator[Failure]:
     """Errors that stand inside a sentence, and the warnings that are all there is to see of some failures."""
     lines = list(_end_lines(log, _MAX_LAST_LINES))
     quoted = ((number, _mentioned(line)) for number, line in _told(iter(lines)))
-    shown = ((number, it["message"]) for number, line in lines for sign in SYMPTOMS if (it := sign.search(line)))
+    shown = ((number, it["message"]) for sign in SYMPTOMS for number, line in lines if (it := sign.search(line)))
     titled = (line for (_, title), line in pairwise(lines) if NODE_NAMES.match(title) and " " in line[1])
     found = [(number, message) for number, message in chain(quoted, shown, titled) if message] or _last_trouble(
         log, lines
@@ -71,7 +86,7 @@ def _last_trouble(log: Log, lines: list[tuple[int, str]]) -> list[tuple[int, str
 
 def _mentioned(line: str) -> str | None:
     """The error in a line, without the words around it."""
-    phrases = (PHRASES.match(line, opening.start()) for opening in islice(_OPENING.finditer(line), _MAX_OPENINGS))
+    phrases = (PHRASES.match(line, opening.end()) for opening in islice(_OPENING.finditer(line), _MAX_OPENINGS))
     found = next(filter(None, chain(phrases, (pattern.search(line) for pattern in MENTIONS))), None)
     if found is None:
         return None
