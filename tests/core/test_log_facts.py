@@ -78,7 +78,7 @@ def test_versions_come_from_listings_and_not_from_advice():
     software = read_facts(
         "Please run pip install transformers==4.99\n"
         "PyTorch version      : 2.7.1+cu126\n- `transformers` version: 4.52.4\n[pip3] numpy==1.26.4\n"
-        "flash_attn   2.7.4.post1\nPython version: 3.10.12 (main)\n"
+        "flash_attn   2.7.4.post1\nsglang-kernel: 0.4.10\nPython version: 3.10.12 (main)\n"
         "python -m vllm --tensor-parallel-size 4 --enforce-eager --api-key abc"
     ).software
     assert software.packages == {
@@ -86,6 +86,7 @@ def test_versions_come_from_listings_and_not_from_advice():
         "transformers": "4.52.4",
         "numpy": "1.26.4",
         "flash-attn": "2.7.4.post1",
+        "sglang-kernel": "0.4.10",
     }
     assert (software.python, software.backend) == ("3.10.12", "cuda")
     assert software.options == {"enforce-eager": "true", "tp-size": "4"}
