@@ -232,6 +232,26 @@ def test_a_program_that_is_not_python_is_reported_with_its_last_words(hosts):
     assert "GGML_ASSERT" in hosts.only_event()["native_lines"][0]
 
 
+def test_a_death_has_neither_the_lines_of_an_earlier_error_nor_our_quotation_of_them(hosts):
+    done = hosts.run(
+        PRELUDE,
+        """
+        import time, traceback
+        os.write(2, b"llama_model_load: error loading model: unknown model architecture: 'hovercraft'\\n")
+        while not os.path.exists(os.environ["TENSORTRIAGE_RUN_FOLDER"] + "/native-lines.json"): time.sleep(0.01)
+        try:
+            raise ValueError("Failed to load model from file: model.gguf")
+        except ValueError:
+            traceback.print_exc()
+        os.abort()
+        """,
+    )
+    error, death = hosts.events()
+    assert "It printed: llama_model_load" in done.stderr
+    assert len(error["native_lines"]) == 1
+    assert "native_lines" not in death
+
+
 def test_an_abort_while_python_ends_after_an_error_is_the_same_failure(hosts):
     hosts.run(PRELUDE, "class Context:\n def __del__(self, abort=os.abort): abort()\ncontext = Context()\n1 / 0")
     assert hosts.only_event()["mechanism"] == "uncaught"

@@ -19,6 +19,7 @@ _REQUEST = ".deliver"
 _SENDING = ("dsn", "app", "quiet", "usage", "own_consent", "relayed_consent", "answered_at_ns", "do_not_track")
 _ATTACHED = "attached"
 _EXEC = ".exec"
+_TAKEN = ".taken"
 
 
 class RunFolder:
@@ -74,4 +75,12 @@ class RunFolder:
     def recent_native_lines(self) -> tuple[str, ...]:
         """What native code has just printed, unless an earlier event of this process took it."""
         since, self._lines_read_at = max(self._lines_read_at, time.time() - NATIVE_LINE_AGE_S), time.time()
-        return tuple(line for at, line in read_record(self.path / _NATIVE_LINES).get("lines", ()) if at > since)
+        lines = [(at, line) for at, line in read_record(self.path / _NATIVE_LINES).get("lines", ()) if at > since]
+        if lines:
+            with suppress(OSError):
+                write_record(self.path / f"{os.getpid()}{_TAKEN}", {"until": lines[-1][0]})
+        return tuple(line for _, line in lines)
+
+    def native_lines_taken_until(self, pid: int | None) -> float:
+        """The time of the last line that went to an event of this process. It says nothing of a later death."""
+        return float(read_record(self.path / f"{pid}{_TAKEN}").get("until", 0))

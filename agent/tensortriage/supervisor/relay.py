@@ -6,6 +6,7 @@ A terminal is left alone where it can be: programs set modes through it, and wou
 from __future__ import annotations
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -25,6 +26,8 @@ SCAN_PAUSE_S = 0.02
 DRAIN_S = 0.2  # how long a daemon that the host left behind can keep us waiting for the end of its output
 
 _STDOUT, _STDERR = 1, 2
+# A diagnosis quotes native lines in this section, and comes through the same stream.
+_OUR_REASONS = re.compile(rb"(?m)^(?:\x1b\[1m)?Why {7}.*\n(?: {10}.*\n)*")
 
 
 class Relay:
@@ -80,7 +83,7 @@ class Relay:
         return fresh.decode(errors="replace")
 
     def native_lines(self, since: float) -> tuple[str, ...]:
-        return tuple(line for at, line in list(self._lines) if at >= since)
+        return tuple(line for at, line in list(self._lines) if at > since)
 
     def _pass_on(self) -> None:
         with suppress(OSError):  # Our reader has gone, and closing the pipe tells the host; or a terminal's host has.
@@ -122,7 +125,7 @@ class Relay:
                 fresh = self._tail[-self._unscanned :] if self._unscanned else b""
                 end = max(fresh.rfind(b"\n"), fresh.rfind(b"\r")) + 1
                 self._unscanned = len(fresh) - end
-            if lines := read_native_lines(fresh[:end].decode(errors="replace")):
+            if lines := read_native_lines(_OUR_REASONS.sub(b"", fresh[:end]).decode(errors="replace")):
                 self._lines.extend((time.time(), scrub_text(line)) for line in lines)
                 if self._run_folder:
                     self._run_folder.publish_native_lines(list(self._lines))

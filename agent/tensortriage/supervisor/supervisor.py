@@ -153,12 +153,18 @@ class Supervisor:
         return [DeadProcess(pid=pid, returncode=code, state={"oom_counter": self._oom_counters[0]})]
 
     def _with_output(self, found: "list[DeadProcess]") -> "list[DeadProcess]":
-        if self._relay is None:
+        if (relay := self._relay) is None:
             return found
-        lines = self._relay.native_lines(since=time.time() - LAST_WORDS_S)
+
+        def last_words(dead: "DeadProcess") -> tuple[str, ...]:
+            taken = self._run_folder.native_lines_taken_until(dead.pid) if self._run_folder else 0
+            return relay.native_lines(since=max(taken, time.time() - LAST_WORDS_S))
+
         # Python's own fatal errors, and the dumps of a process with no record, go only to standard error.
-        tail = self._relay.tail()
-        return [replace(it, fault=it.fault or (tail if it.returncode else ""), native_lines=lines) for it in found]
+        tail = relay.tail()
+        return [
+            replace(it, fault=it.fault or (tail if it.returncode else ""), native_lines=last_words(it)) for it in found
+        ]
 
     def _has_failed(self) -> bool:
         """Then the status tells nothing new: a script passed it on after a pause, or a library aborted at the exit."""
