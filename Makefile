@@ -3,6 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 WINE := .venv/windows
+LLAMA_CPP := .venv/llama-cpp
 # Each small host takes seconds under Wine, so CI has time for only a part of tests/agent.
 WINDOWS_TESTS ?= tests/windows tests/core tests/agent/hosts/test_install.py tests/agent/evidence/test_machine.py \
 	$(patsubst %,tests/agent/test_%.py,attach commands consent destinations diagnose fault_dump phases run)
@@ -16,7 +17,7 @@ run: .venv/server.stamp
 demo: .venv/dev.stamp
 	$(BIN)/python examples/demo.py $(ARGS)
 
-test: lint .venv/clients.stamp
+test: lint .venv/clients.stamp $(if $(shell command -v micromamba),$(LLAMA_CPP)/stamp)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 	@if [ -n "$(ARGS)" ]; then :; \
 	elif command -v wine >/dev/null && command -v micromamba >/dev/null; then $(MAKE) test-windows; \
@@ -50,6 +51,12 @@ $(BIN)/pip:
 
 .venv/clients.stamp: tests/clients/package.json tests/support/clients.py .venv/dev.stamp
 	$(BIN)/python -m tests.support.clients
+	touch $@
+
+# PyPI has llama-cpp-python only as source.
+$(LLAMA_CPP)/stamp:
+	rm -rf $(LLAMA_CPP)
+	micromamba create -q -y --no-pyc -p $(CURDIR)/$(LLAMA_CPP) -c conda-forge python=3.12 llama-cpp-python 'llama.cpp=*=cpu*' >/dev/null
 	touch $@
 
 $(WINE)/stamp: pyproject.toml tests/windows/set-up | $(BIN)/pip

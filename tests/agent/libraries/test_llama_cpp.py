@@ -1,56 +1,16 @@
 """llama-cpp-python gets phases, counts and llama.cpp's own reason for a failure.
 
-PyPI has it only as source. Where it is not installed, the same tests run on a stand-in with its names and its ways.
+These run the real one, which `make test` installs from conda-forge in a Python of its own.
 """
 
-import importlib.util
 import json
 import secrets
-import textwrap
+from pathlib import Path
 
 import pytest
 
-IS_REAL = importlib.util.find_spec("llama_cpp") is not None
-STAND_IN = {
-    "__init__.py": "from .llama import Llama",
-    "_logger.py": """
-        import sys
-        GGML_LOG_LEVEL_TO_LOGGING_LEVEL = {4: 10}
-
-        def log(text, verbose):
-            if (10 if verbose else 40) <= GGML_LOG_LEVEL_TO_LOGGING_LEVEL[4]:
-                print(text.decode(), end="", file=sys.stderr)
-    """,
-    "llama.py": """
-        from ._logger import log
-
-        class Llama:
-            def __init__(self, model_path, verbose):
-                self.model_path, name = model_path, open(model_path).read()
-                log(f"llama_model_loader: loaded meta data from {model_path}\\n".encode(), verbose)
-                if name != "llama":
-                    log("llama_model_load: error loading model: error loading model architecture: "
-                        f"unknown model architecture: '{name}'\\n".encode(), verbose)
-                    raise ValueError(f"Failed to load model from file: {model_path}")
-
-            def eval(self, tokens): pass
-
-            def generate(self, tokens):
-                while True:
-                    yield self.eval(tokens)
-
-            def _create_completion(self, prompt, max_tokens, temperature, stream):
-                if len(prompt) > 512:
-                    raise ValueError(f"Requested tokens ({len(prompt)}) exceed context window of 512")
-                next(self.generate(prompt))
-                yield from [{"choices": [{"text": "a"}]}] * (max_tokens if stream else 1)
-
-            def __call__(self, prompt, max_tokens=16, temperature=0.8, stream=False):
-                chunks = self._create_completion(
-                    prompt=prompt, max_tokens=max_tokens, temperature=temperature, stream=stream)
-                return chunks if stream else next(chunks)
-    """,
-}
+PYTHON = Path(__file__).parents[3] / ".venv/llama-cpp/bin/python"
+pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="needs `make .venv/llama-cpp/stamp`, which uses micromamba")
 
 
 def write_gguf(path, architecture):
@@ -81,15 +41,17 @@ def write_gguf(path, architecture):
 @pytest.fixture(autouse=True)
 def models(tmp_path):
     for file, architecture in (("tiny.Q8_0.gguf", "llama"), ("future.Q4_K_M.gguf", "hovercraft")):
-        write_gguf(tmp_path / file, architecture) if IS_REAL else (tmp_path / file).write_text(architecture)
-    for name, source in () if IS_REAL else STAND_IN.items():
-        (tmp_path / "llama_cpp").mkdir(exist_ok=True)
-        (tmp_path / "llama_cpp" / name).write_text(textwrap.dedent(source))
+        write_gguf(tmp_path / file, architecture)
+
+
+@pytest.fixture
+def run(hosts):
+    return lambda source: hosts.cli("run", "--", PYTHON, hosts.script(source))
 
 
 @pytest.mark.parametrize("verbose", [True, False])
-def test_a_failed_load_carries_the_reason_that_llama_cpp_logged(verbose, hosts):
-    done = hosts.python(f"""
+def test_a_failed_load_carries_the_reason_that_llama_cpp_logged(verbose, hosts, run):
+    done = run(f"""
         import tensortriage
         tensortriage.init(quiet=True)
         from llama_cpp import Llama
@@ -106,9 +68,9 @@ def test_a_failed_load_carries_the_reason_that_llama_cpp_logged(verbose, hosts):
     assert ("llama_model_load: error loading model" in done.stderr) == verbose
 
 
-def test_completions_count_once_whether_streamed_or_stopped_early(hosts, collector):
+def test_completions_count_once_whether_streamed_or_stopped_early(hosts, run, collector):
     prompt = secrets.token_hex()
-    hosts.python(f"""
+    run(f"""
         import tensortriage
         from llama_cpp import Llama
         tensortriage.init({collector.dsn!r}, consent=True, usage=True)
@@ -129,3 +91,26 @@ def test_completions_count_once_whether_streamed_or_stopped_early(hosts, collect
     rows = [row for kind, item in collector.items if kind != "event" for row in item["counts"]]
     counted = {(row["phase"], row["loader"], row["format"], row["succeeded"], row.get("failed", 0)) for row in rows}
     assert counted == {("load", "llama.cpp", "gguf", 1, 0), ("generate", "llama.cpp", "gguf", 3, 1)}
+
+
+def test_each_failure_of_one_process_has_its_own_cause(hosts, run, tmp_path):
+    whole, rule = (tmp_path / "tiny.Q8_0.gguf").read_bytes(), f"r{secrets.token_hex()}"
+    (tmp_path / "cut.gguf").write_bytes(whole[:-1000])
+    run(f"""
+        import resource, traceback
+        from llama_cpp import Llama, LlamaGrammar
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for file, options in (("cut.gguf", {{}}), ("tiny.Q8_0.gguf", {{"type_v": 8, "flash_attn": False}})):
+            try:
+                Llama(file, verbose=False, **options)
+            except ValueError:
+                traceback.print_exc()
+        Llama("tiny.Q8_0.gguf", verbose=False)("hello", grammar=LlamaGrammar.from_string("root ::= {rule}"))
+    """)
+    assert [event["facets"]["cause"] for event in hosts.events()] == [
+        "gguf-load-failed/bad-file",
+        "gguf-load-failed/cache-needs-flash-attention",
+        "native-crash/grammar-not-parsed",
+    ]
+    assert hosts.events()[-1]["native_lines"] == ["llama_grammar_init_impl: failed to parse grammar"]
+    assert rule not in json.dumps(hosts.events())
