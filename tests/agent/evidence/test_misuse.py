@@ -55,6 +55,19 @@ def test_a_vae_given_as_a_unet(event_of, tmp_path):
     assert "AutoencoderKL" in text
 
 
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [("sd15-lora", "model-family-mismatch/wrong-role"), ("sdxl", "unknown-architecture/no-checkpoint")],
+)
+def test_a_file_that_forge_does_not_recognize(event_of, tmp_path, given, cause):
+    loader = {"__name__": "backend.loader"}
+    exec("def forge_loader(sd): raise ValueError('Failed to recognize model type!')", loader)
+    path = write_safetensors(tmp_path / "mine.safetensors", FEW[given])
+    found, text = told(event_of(loader["forge_loader"], str(path)))
+    assert found == cause
+    assert "transformers" not in text
+
+
 def test_a_vaes_folder_given_as_a_language_model(event_of, tmp_path):
     from transformers import AutoModelForCausalLM
 
