@@ -1,4 +1,5 @@
 import json
+import signal
 
 import pytest
 
@@ -49,6 +50,15 @@ def test_llama_servers_reason_joins_the_event_and_still_reaches_the_console(text
     assert event["evidence"]["death"] == {"exit_code": 1}
     assert event["facets"]["loader"] == "llama.cpp"
     assert done.stderr.count("llama_model_load: error loading model") >= 1
+    assert "__del__" not in done.stderr  # That advice is for llama-cpp-python.
+
+
+@pytest.mark.posix
+def test_a_llama_server_that_crashed_between_replies_is_named_with_its_model(textgen):
+    textgen.serve("tiny.gguf", reply(signal=signal.SIGSEGV))
+    assert (
+        textgen.only_event()["facets"].items() >= {"cause": "native-crash/llama-server", "model": "tiny.gguf"}.items()
+    )
 
 
 @pytest.mark.posix

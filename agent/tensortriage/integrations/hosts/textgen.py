@@ -85,7 +85,8 @@ class TextGen(Adapter):
         for frame in frames:
             if variable := _LOADERS.get(place_of(frame)):
                 return Facts(phase="load", model=_describe(frame_locals(frame)[variable]))
-        if current_block() is not None:
+        # A chat counts its tokens through llama-server before the generation starts.
+        if current_block() is not None or any(place_of(frame)[0] == _LLAMA_SERVER for frame in frames):
             return Facts(model=_describe(_shared().get("model_name")))
         return Facts()
 

@@ -26,6 +26,11 @@ class LlamaServer:
         if not self.process.stdout.readline():
             raise RuntimeError(f"Server process terminated unexpectedly with exit code: {self.process.wait()}")
 
+    def encode(self, signal):
+        self.process.send_signal(signal)
+        self.process.wait()
+        raise RequestException("Max retries exceeded")
+
     def generate(self, prompt):
         if self.process.poll() is None:
             self.process.stdin.write(f"{prompt}\n".encode())

@@ -3,6 +3,8 @@ from modules.logging_colors import logger
 
 
 def generate_reply(question, state):
+    if "signal" in state:
+        shared.model.encode(state["signal"])
     generate = generate_reply_HF if shared.args.loader == "Transformers" else generate_reply_custom
     return list(generate(question, question, state))
 
