@@ -427,3 +427,22 @@ def test_what_a_binary_prints_before_its_import_fails_is_part_of_that_failure(ma
     made_up.package("kernels", "1.0", code)
     failure = made_up.fail("import kernels")
     assert (failure.cause, failure.owner, len(made_up.hosts.events())) == ("numpy-abi", "kernels", 1)
+
+
+def test_a_release_without_the_top_level_module_is_not_an_absent_package(made_up):
+    made_up.package("lower", "1.0", files={"low/__init__.py": ""})
+    made_up.package("upper", "3.0", USES_SHAPE, ["lower>=2"])
+    failure = made_up.fail("import upper")
+    assert (failure.cause, failure.unmet) == ("library-version-skew/unmet", [("upper", "lower", ">=2")])
+    assert 'pip install "lower>=2"' in failure.console
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"), [("north/pole", "broken-install/files-missing"), ("south/pole", None), ("sample", None)]
+)
+def test_a_name_that_a_library_refuses_because_its_file_is_gone(made_up, asked, cause):
+    gone = {"lower/zones/north/pole.json": "{}", "lower/tests/sample.json": "{}"}
+    made_up.package("lower", "1.0", files={"lower/__init__.py": "def zone(name): raise KeyError(name)", **gone})
+    for name in gone:
+        (made_up.site / name).unlink()
+    assert made_up.fail(f"import lower; lower.zone({asked!r})").cause == cause

@@ -9,6 +9,7 @@ from itertools import islice
 
 from tensortriage.evidence.environment.conflicts import unmet_on, with_unmet
 from tensortriage.evidence.environment.distributions import Distribution
+from tensortriage.evidence.environment.lacking import judged
 from tensortriage.evidence.environment.modules import is_slip, module_in, nearest, submodules
 from tensortriage.evidence.environment.other_pythons import other_python_with
 from tensortriage.evidence.environment.parties import Party, normalise
@@ -36,6 +37,8 @@ def absent_module(scene: Scene, use: Use, module: str) -> Look:
             return in_python
         if own := _own_module(scene, user, module):
             return Look(replace(look.environment, finding="shadowed", provider=side_of(user)), user, {"hidden": own})
+        if scene.user and (provider := _installed_without(scene, module)):
+            return judged(scene, use, user, provider, top)
     if elsewhere := other_python_with(scene, module):
         look = Look(replace(look.environment, in_other_python=True), user, {"other_python": elsewhere})
     if declared:
@@ -43,6 +46,17 @@ def absent_module(scene: Scene, use: Use, module: str) -> Look:
             replace(look, environment=replace(look.environment, finding="absent")), scene.install, declared
         )
     return with_unmet(look, scene.install, _guesses(scene, user))
+
+
+def _installed_without(scene: Scene, module: str) -> Distribution | None:
+    """A release can gain or lose a whole top-level module, as setuptools lost `pkg_resources`.
+
+    A mere likeness of names counts only if the installed version is not the one that is asked for.
+    """
+    install, known = scene.install, _KNOWN["distributions"].get(module, ())
+    installed = filter(None, map(install.distributions.get, distribution_names(module)))
+    without = (it for it in installed if it.files() and module.partition(".")[0] not in it.modules)
+    return next((it for it in without if it.name in known or unmet_on(install, it, scene.parties)), None)
 
 
 def absent_behind_namesake(scene: Scene) -> Look | None:

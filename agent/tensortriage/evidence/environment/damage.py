@@ -16,11 +16,14 @@ from tensortriage_core.event import Frame
 from tensortriage_core.evidence import Environment, Finding
 
 MAX_CHECKED = 3000  # files of one distribution
+MAX_QUOTED = 3  # names in one message
 ZEROED_BYTES = 64 * 2**10  # of each file, in the search for one that is zeroed
 
 _CODE = (".py", ".so", ".pyd", ".dll", ".dylib")
 _BINARY = re.compile(r"\.(?:so[.\d]*|pyd|dll|dylib)$")
 _UNREADABLE = re.compile(r"(?:Decode|Parser?|Scanner|Reader|Unpickling|EOF)Error$|BadG?[Zz]ipFile")
+_QUOTED = re.compile(r"""['"`]([\w./+-]{2,100})['"`]""")
+_UNNEEDED = re.compile(r'^[".]|/(?:tests?|docs?|examples?|include)/|-info/|\.(?:pyc|pyi|h|c|cpp|pyx|md|rst)$')
 _BINARY_STARTS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Linux, Windows, and macOS's two
 
 
@@ -93,6 +96,25 @@ def _damaged_data(scene: Scene) -> Iterator[str]:
     with suppress(TimeoutError):
         yield from (os.path.normpath(path) for path, entry in for_a_while(rows) if not _matches(path, *entry))
     yield scene.steps[0].frame.path
+
+
+def missing_data(scene: Scene) -> Look | None:
+    """Whether a library refused a name, such as that of a time zone or a language, whose file is gone."""
+    package = scene.parties[0] if scene.parties else None
+    names = _QUOTED.findall(scene.info.message[:300])[:MAX_QUOTED]
+    if not (names and isinstance(package, Distribution)):
+        return None
+    record = package.read("RECORD")
+    gone = _gone(package, (it for name in names for it in _files_called(name, record)))
+    return _damaged(scene, "files-missing", package, gone) if gone else None
+
+
+def _files_called(name: str, record: str) -> Iterator[str]:
+    """Installers and packagers do strip tests and documents, which no run needs."""
+    for found in re.finditer(rf"/{re.escape(name)}(?:\.\w+)?(?=,)", record):
+        path = record[record.rfind("\n", 0, found.start()) + 1 : found.end()]
+        if not _UNNEEDED.search(path):
+            yield path
 
 
 def missing_binary(scene: Scene, distribution: Distribution) -> Look | None:

@@ -49,8 +49,8 @@ def lacking_name(scene: Scene, use: Use, module: str, name: str) -> Look | None:
         return _lacking_in_python(scene, use, user)
     provider = install.owner_of(source_of(place))
     if not is_slip(name, use.near) and (meant := respelt(module, name, install.import_path)):
-        return _judged(scene, replace(use, near=meant), user, provider, f"{module}.{name}")
-    look = _judged(scene, use, user, provider, name)
+        return judged(scene, replace(use, near=meant), user, provider, f"{module}.{name}")
+    look = judged(scene, use, user, provider, name)
     if package and not look.environment.unmet and (moved := moved_to(name, top, package)) not in (None, module):
         return replace(look, environment=replace(look.environment, use=replace(use, moved_to=moved)))
     return look
@@ -62,7 +62,7 @@ def _lacking_in_made_module(scene: Scene, use: Use, user: Party | None, name: st
         return None
     holders = set(map(scene.install.owner_of, callees.files_holding(scene, use.holder or "")))
     providers = [it for it in holders if it and scene.install.requirements_of(user, it.name) and it is not user]
-    return _judged(scene, use, user, providers[0], name) if len(providers) == 1 else None
+    return judged(scene, use, user, providers[0], name) if len(providers) == 1 else None
 
 
 def removed_name(scene: Scene) -> Look | None:
@@ -74,7 +74,7 @@ def removed_name(scene: Scene) -> Look | None:
     is_dated = re.search(r"(?i)\bremoved in (?:[\w.-]+ ){0,2}v?\d+\.\d", scene.info.message[:300])
     if not (user and (is_lookup or is_dated) and says_removed(scene.info)):
         return None
-    return _judged(scene, None, user.party, steps[0].party, "")
+    return judged(scene, None, user.party, steps[0].party, "")
 
 
 def lacking_member(scene: Scene, use: Use, holder: str, name: str) -> Look | None:
@@ -87,7 +87,7 @@ def lacking_member(scene: Scene, use: Use, holder: str, name: str) -> Look | Non
         return None
     if user and _depends(scene, provider, user):  # The object was handed to a library that expects another kind.
         return None
-    look = _judged(scene, replace(use, near=nearest(name, callees.members_of(kind))), user, provider, name)
+    look = judged(scene, replace(use, near=nearest(name, callees.members_of(kind))), user, provider, name)
     is_blamed = look.environment.finding != "own-code" or look.environment.provider_is
     return look if not is_blamed or _is_gone(scene, kind, name, look) else None
 
@@ -119,11 +119,11 @@ def lacking_parameter(scene: Scene, use: Use, holder: str) -> Look | None:
     callee = scene.install.owner_of(function.file)
     if callee and caller.party and _depends(scene, callee, caller.party):
         # The function stands in for one of the caller's, so it is the one that has fallen behind.
-        return _judged(scene, replace(use, near=None), callee, caller.party, "")
+        return judged(scene, replace(use, near=None), callee, caller.party, "")
     if _is_wrong_call(scene, caller.party, callee, parameters):
         own = Environment(use=use, user=side_of(caller.party), provider=side_of(callee))
         return Look(replace(own, finding="own-code") if is_own_code(caller.party) else own, caller.party)
-    return _judged(scene, use, caller.party, callee, use.name or "")
+    return judged(scene, use, caller.party, callee, use.name or "")
 
 
 def _is_wrong_call(scene: Scene, user: Party | None, callee: Party | None, parameters: list[str]) -> bool:
@@ -179,7 +179,7 @@ def _lacking_in_python(scene: Scene, use: Use, user: Party | None) -> Look | Non
     return with_unmet(look, scene.install, unmet_between(scene, user, None))
 
 
-def _judged(scene: Scene, use: Use | None, user: Party | None, provider: Party | None, name: str) -> Look:
+def judged(scene: Scene, use: Use | None, user: Party | None, provider: Party | None, name: str) -> Look:
     environment, install = Environment(use=use, user=side_of(user), provider=side_of(provider)), scene.install
     if provider is None or provider is user:
         return Look(replace(environment, finding="own-code" if is_own_code(user) else None), user)

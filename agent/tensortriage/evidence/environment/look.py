@@ -29,7 +29,7 @@ def look_at(event: Event, errors: Sequence[BaseException], install: Install) -> 
         scenes = scenes_of(event, errors, install)
         with guarded("environment", failed), install.within(Deadline(READ_S)):
             look = _responsible(scenes[0])
-            look = _best_cause(scenes) or look
+            look = _best_cause(scenes) or _lost_file(scenes) or look
     environment, owner = look.environment, look.owner
     app = (event.evidence.software or Software()).app
     if owner and (owner.name != UNNAMED_HOST or app):
@@ -99,6 +99,16 @@ def _best_cause(scenes: Sequence[Scene]) -> Look | None:
 
     looks = [look for it in suspect if (look := cause_of(it))]
     return max(looks, key=_weight, default=None)
+
+
+def _lost_file(scenes: Sequence[Scene]) -> Look | None:
+    """A library that misses one of its own files may raise any error at all."""
+    in_packages = [it for it in scenes if it.parties and it.parties[0].kind == "package"]
+    if not in_packages:
+        return None
+    from tensortriage.evidence.environment.damage import missing_data
+
+    return next(filter(None, map(missing_data, in_packages)), None)
 
 
 def has_packaging() -> bool:
