@@ -15,8 +15,8 @@ def analyze(event: Event, catalogue: Catalogue | None = None, *, local: LocalFac
 
     With `local`, the diagnoses name this machine's paths, so the result is only for the user's eyes.
     """
-    event = scrub(event)
-    event = replace(event, facets=facets_for(event), signature=signature_for(event))
+    stated, event = event.diagnoses, scrub(event)
+    event = replace(event, facets=facets_for(event), signature=signature_for(event), diagnoses=stated)
     diagnoses = (builtin_catalogue() if catalogue is None else catalogue).diagnose(event, local)
     cause = {"cause": diagnoses[0].id} if diagnoses else {}
     return replace(event, diagnoses=diagnoses, facets=event.facets | cause)

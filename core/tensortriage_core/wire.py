@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
-from tensortriage_core.event import SCHEMA, Event, Mechanism, NativeLines
+from tensortriage_core.event import SCHEMA, Diagnosis, Event, Mechanism, NativeLines
 from tensortriage_core.evidence import Change, Evidence
 from tensortriage_core.records import Limit, dump, load
 
@@ -90,7 +90,7 @@ def to_contexts(event: Event) -> dict[str, dict[str, Any]]:
 
 
 def with_contexts(event: Event, contexts: Mapping[str, Any]) -> Event:
-    """Restore what `to_contexts` wrote, except the diagnosis, which the collector makes for itself."""
+    """Restore what `to_contexts` wrote. Of the diagnosis only the id is kept, since anyone can send any advice."""
     header = load(_Header, contexts.get(CONTEXT))
     if header is None:
         return event
@@ -99,8 +99,10 @@ def with_contexts(event: Event, contexts: Mapping[str, Any]) -> Event:
     if isinstance(software := sections.get("software"), dict) and isinstance(software.get("packages"), list):
         packages = dict(str(package).partition(" ")[::2] for package in software["packages"])
         sections["software"] = software | {"packages": packages}
+    sent = load(Diagnosis, sections.get("diagnosis"))
     return replace(
         event,
+        diagnoses=(Diagnosis(sent.id, sent.confidence, ""),) if sent else (),
         native_lines=header.native_lines,
         mechanism=header.mechanism or event.mechanism,
         install=header.install,

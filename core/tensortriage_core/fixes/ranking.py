@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from tensortriage_core.allow_list.marked import TEXT
 from tensortriage_core.event import Diagnosis, Event
+from tensortriage_core.fixes.conditions import Scope
 from tensortriage_core.fixes.fix import Fix
 from tensortriage_core.fixes.machine import for_machine
 from tensortriage_core.fixes.rule import Match, Rule
@@ -14,6 +16,7 @@ from tensortriage_core.local_facts import LocalFacts
 
 MAX_DIAGNOSES = 4
 _MAX_CACHED = 4000
+_HIDDEN = (TEXT, "<path>", "<url>")
 LAST_RESORT = "changed-since-working"  # Any other diagnosis knows more, and quotes the change itself.
 
 
@@ -48,9 +51,21 @@ class Catalogue:
         values = Values(event, local)
         own = (match for rule in self.rules if (match := rule.match(values)))
         matches: dict[str, Match] = {}
-        for match in (*own, *self._builtin_matches(values)):
+        builtin = list(self._builtin_matches(values))
+        for match in (*own, *(self._found_before_hiding(values, builtin) or builtin)):
             matches.setdefault(match.rule.fix.id, match)
         return list(matches.values())[:MAX_DIAGNOSES]
+
+    def _found_before_hiding(self, values: Values, found: list[Match]) -> list[Match]:
+        """The sender read the words that are now hidden, so its cause outranks one that is read from the rest."""
+        stated = [it.id for it in values.event.diagnoses]
+        if not stated or (found and found[0].rule.fix.id in stated):
+            return []
+        if not any(mark in text for text in values["output"] for mark in _HIDDEN):
+            return []
+        known = _rules_by_id(self.families)
+        rules = [known[it] for it in stated if it in known]
+        return [Match(rule, 0, Scope(values, dict.fromkeys(rule.captured, TEXT))) for rule in rules[:1]]
 
     def _builtin_matches(self, values: Values) -> Iterator[Match]:
         """The first family to explain each exception, from the root cause outwards."""
@@ -64,6 +79,11 @@ class Catalogue:
                 if len(best) == len(values.event.exceptions) or match.rule.fix.id.startswith("script-mistake"):
                     break
         return (best[position] for position in sorted(best))
+
+
+@lru_cache(maxsize=2)
+def _rules_by_id(families: tuple[Family, ...]) -> dict[str, Rule]:
+    return {it.fix.id: it for family in families for rule in family.rules() for it in (rule, *rule.causes)}
 
 
 @lru_cache(maxsize=512)

@@ -46,7 +46,7 @@ class Rule:
         self.entries: dict[str, _Entries] = {key: self._compile_entries(key) for key in ("because", "steps", "avoid")}
         self.confidence: Confidence = fix.confidence or (parent.confidence if parent else "likely")
         self.sources: tuple[str, ...] = fix.sources or (parent.sources if parent else ())
-        self._causes = [Rule(cause, compile_pattern, self) for cause in fix.cause]
+        self.causes = [Rule(cause, compile_pattern, self) for cause in fix.cause]
 
     def match(self, values: Values) -> Match | None:
         """The first exception of the chain that this rule matches, and the first of its causes that holds."""
@@ -54,7 +54,7 @@ class Rule:
         position = self._position(scope)
         if position is None:
             return None
-        for cause in self._causes:
+        for cause in self.causes:
             refined = Scope(values, scope.captures, scope.matched)
             if cause._position(refined) is not None:
                 return Match(cause, position, refined)

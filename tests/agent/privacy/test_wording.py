@@ -20,9 +20,10 @@ import werkzeug.exceptions
 from tensortriage.privacy.public_event import public_event
 from tensortriage.settings import settings_from
 from tensortriage_core.analysis import analyze
-from tensortriage_core.event import Event, ExceptionInfo
+from tensortriage_core.event import Diagnosis, Event, ExceptionInfo
 from tensortriage_core.fixes import builtin_catalogue
 from tensortriage_core.fixes.examples import event_for
+from tensortriage_core.wire import to_contexts, with_contexts
 from tests.support.hosts import INIT
 
 KEPT = {}
@@ -429,15 +430,28 @@ def examples(fixes):
 
 def test_the_collector_finds_each_cause_again_in_the_public_event():
     """No code stands behind the catalogue's examples, so nothing vouches for their frames, names and files."""
-    catalogue, lost = builtin_catalogue(), set()
-    about_names = ("AttributeError", "ImportError", "ModuleNotFoundError", "OSError", "TypeError")
+    catalogue = builtin_catalogue()
     for example in examples(catalogue.fixes):
         raw = event_for(example)
         public = public_event(raw, local := analyze(raw), (), catalogue, settings_from({}))
         cause = local.diagnoses[0].id
         assert public.diagnoses[0].id == cause
         exception = replace(raw.exceptions[0], message=public.exceptions[0].message)
-        again = [it.id for it in analyze(replace(public, exceptions=(exception,))).diagnoses[:1]]
-        assert again in ([cause], []), exception.message
-        lost |= set() if again or exception.type in about_names else {cause.partition("/")[0]}
-    assert lost <= {"unknown-architecture"}  # Its patterns need the name from the model's config.
+        stored = analyze(with_contexts(replace(public, exceptions=(exception,)), to_contexts(public)))
+        assert (stored.facets.get("cause"), analyze(stored)) == (cause, stored), exception.message
+
+
+@pytest.mark.parametrize(
+    ("message", "stated", "cause"),
+    [
+        ("No module named 'comfy.<text>'", "broken-install/own-module", "broken-install/own-module"),
+        ("No module named 'yaml'", "broken-install/own-module", "missing-package"),
+        ("<text>", "invented", None),
+    ],
+)
+def test_a_senders_cause_counts_only_where_words_are_hidden_and_its_advice_never_does(message, stated, cause):
+    bare = Event(source="agent", exceptions=(ExceptionInfo("ModuleNotFoundError", message),))
+    sent = replace(bare, diagnoses=(Diagnosis(stated, "certain", "Run PLANTED.", steps=("Run PLANTED.",)),))
+    stored = analyze(with_contexts(bare, to_contexts(sent)))
+    assert stored.facets.get("cause") == cause
+    assert "PLANTED" not in json.dumps(stored.to_dict())
