@@ -17,7 +17,7 @@ from tests.support.envelopes import COMPRESSORS, envelope, sentry_event
 from tests.support.paths import FOUNDING_LOGS
 from tests.support.server import running_server
 
-MAX_MEMORY_MIB = 250
+MAX_MEMORY_MIB = 300  # An idle server holds half of this, with DuckDB loaded.
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="peak memory is read from /proc")
 

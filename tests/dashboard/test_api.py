@@ -52,6 +52,7 @@ def read_csv(response):
 
 def test_a_log_is_stored_once_and_can_be_read_back(api, project):
     assert api.get(f"{BASE}/groups").json == {
+        "complete_from": None,
         "groups": [],
         "next": None,
         "totals": dict.fromkeys(("groups", "events", "installs"), 0),
