@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from tensortriage.outbox.usage import Counts, Outcome
 from tensortriage.runtime.files import list_folder, locked, remove
 from tensortriage.runtime.guard import guarded, suppress
 from tensortriage.runtime.ignore import is_ignored_name
+from tensortriage.runtime.objects import attributes
 from tensortriage.runtime.python import Python
 from tensortriage.runtime.run_folder import RunFolder
 from tensortriage.settings import Settings
@@ -34,8 +37,9 @@ class Finding(NamedTuple):
 def find_deaths(settings: Settings, run_folder: RunFolder | None, witness: Witness | None) -> list[Finding]:
     """`run_folder` names the run that the caller belongs to. Deaths in other live runs are their supervisors'."""
     own_run = str(run_folder.path) if run_folder else None
-    found = _claim(settings, own_run)
-    ours = [dead for dead in found if own_run and dead.process.get("run") == own_run]
+    signalled = _signalled_children()
+    found = [replace(dead, returncode=signalled.get(dead.pid)) for dead in _claim(settings, own_run)]
+    ours = [dead for dead in found if dead.returncode or (own_run and dead.process.get("run") == own_run)]
     earlier = [dead for dead in found if dead not in ours]
     dead_pids, findings = {dead.pid for dead in found}, []
     for dead, now in [(it, False) for it in earlier] + [(it, True) for it in (witness(ours) if witness else ours)]:
@@ -44,6 +48,18 @@ def find_deaths(settings: Settings, run_folder: RunFolder | None, witness: Witne
             with guarded("death"):
                 findings.append(_finding(dead, settings, now))
     return findings
+
+
+def _signalled_children() -> dict[int, int]:
+    """The return codes that multiprocessing has seen, by pid. No child is waited for, as that is the host's to do.
+
+    They tell a crash from a kill where a library has displaced faulthandler, as tvm-ffi does in vLLM's workers.
+    """
+    with suppress(RuntimeError):  # Another thread made a process meanwhile.
+        processes = list(attributes(sys.modules.get("multiprocessing.process")).get("_dangling", ()))
+        children = (attributes(attributes(it).get("_popen")) for it in processes)
+        return {it["pid"]: it["returncode"] for it in children if (it.get("returncode") or 0) < 0}
+    return {}
 
 
 def _claim(settings: Settings, own_run: str | None) -> list[DeadProcess]:

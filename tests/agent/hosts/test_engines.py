@@ -63,6 +63,14 @@ def test_a_killed_rank_is_reported_in_place_of_the_echo(engine, cli):
     assert (event["mechanism"], event["facets"]["phase"], event["facets"]["model"]) == ("death", "load", "org/huge")
 
 
+@pytest.mark.parametrize("engine", ["vllm"], indirect=True)
+def test_a_rank_that_crashes_past_faulthandler_is_a_crash_of_this_run(engine):
+    done = engine.serve("org/faulty")
+    event = engine.only_event()
+    assert (event["facets"]["cause"], event["evidence"]["death"]["signal"]) == ("native-crash", "SIGSEGV")
+    assert "A process died: Segmentation fault" in done.stderr
+
+
 def test_being_installed_is_not_consent_and_each_start_is_its_own_incident(engine, collector):
     for _ in range(2):
         engine.serve("org/missing", env={"TENSORTRIAGE_DSN": collector.dsn})

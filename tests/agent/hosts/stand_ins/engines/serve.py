@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import traceback
@@ -38,6 +39,10 @@ def read_weights(name):
         raise KeyError("layers.0.mlp.down_proj.weight")
     if "huge" in name and os.environ["RANK"] == "1":
         signal.raise_signal(signal.SIGKILL)
+    if "faulty" in name and os.environ["RANK"] == "1":
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.signal(signal.SIGSEGV, signal.SIG_DFL)  # as tvm-ffi's handler does
+        signal.raise_signal(signal.SIGSEGV)
 
 
 def run_batch(worker, batch):
