@@ -298,6 +298,13 @@ def test_a_stream_that_is_printed_twice_reads_as_once(twice):
     assert event.exceptions == read_log(text)[0].exceptions
 
 
+def test_curled_quotes_in_a_message_read_as_straight_ones():
+    error = "ImportError: cannot import name {0}fit{1} from {0}comfy.sd{1}"
+    straight, curled = (read_log(traceback(error.format(*it), f"{PACK}:run"))[0] for it in ("''", "\u2018\u2019"))
+    assert (curled.signature, curled.diagnoses) == (straight.signature, straight.diagnoses)
+    assert family_of(curled) == "plug-in-conflict"
+
+
 def test_a_cut_traceback_takes_its_type_from_the_line_above():
     text = "loading the model: FileNotFoundError\n" + traceback("", "webui/modules/sd_models.py:load")
     assert read_log(text)[0].exceptions[0].type == "FileNotFoundError"

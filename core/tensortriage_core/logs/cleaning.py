@@ -41,6 +41,9 @@ _POWERSHELL_NOTE = re.compile(
 )
 _LINKED_PATH = re.compile(r"\[([^\[\]\n]{0,300}(?:\.py|ipython-input)[^\[\]\n]{0,40})\]\([a-z-]{4,30}:[^)\s]{0,600}\)")
 _CURLED_PATH = re.compile(r"""File [“'«„]([^"“”\n]{1,500}?)[”'»“](?=, line )""")
+# A web UI curls the quotes in an exception's message. A compiler's own curls follow "error: ", and stay.
+_CURLED_MESSAGE = re.compile(r"Error: [^\n\u2018\u2019]{0,300}[\u2018\u2019].*")
+_STRAIGHT = str.maketrans("\u2018\u2019", "''")
 _BOLD_DUNDER = re.compile(r"\*\*(\w{2,30})\*\*(?=\.py|\s*$|\()", re.MULTILINE)
 _TICKED_TYPE = re.compile(r"`([\w.]{1,100}(?:Error|Exception))`(?=: )")
 _ADJACENT_LINES = re.compile(r"\n(?<=[^\n]\n)[^\n]")
@@ -114,5 +117,7 @@ def _without_markup(text: str) -> str:
     if "\\_\\_" in text:
         text = text.replace("\\_", "_")
     text = _CURLED_PATH.sub(r'File "\1"', _LINKED_PATH.sub(r"\1", _TICKED_TYPE.sub(r"\1", text)))
+    if "\u2019" in text:
+        text = _CURLED_MESSAGE.sub(lambda match: match[0].translate(_STRAIGHT), text)
     text = text.replace("<br>", "\n").replace("<br/>", "\n").replace("<br />", "\n")
     return _BOLD_DUNDER.sub(r"__\1__", text)
