@@ -27,6 +27,8 @@ FileContent = Literal[
     "truncated",
     "overlong",  # A safetensors file goes on after its last tensor.
     "bad-config",  # A model's config is not valid JSON.
+    "unfinished",  # It still has the ending that a browser or a downloader gives it meanwhile.
+    "dead-link",  # a symbolic link to nothing
     "absent",
     "unreadable",
 ]

@@ -66,3 +66,34 @@ def test_a_file_that_is_not_in_the_list_is_looked_for(name, node, cause):
 
 def test_what_was_typed_into_an_unknown_node_is_not_kept():
     assert "secret" not in str(with_whereabouts("a secret.pt", "Custom", event_of(UNLISTED_MODEL)))
+
+
+@pytest.mark.parametrize(
+    ("there", "cause", "named"),
+    [
+        (["new (1).safetensors"], "other-name", 0),
+        (["new.safetensors.safetensors"], "other-name", 0),
+        (["new.safetensors.crdownload"], "unfinished", 0),
+        (["new.safetensors.part", "new(2).safetensors"], "other-name", 1),
+        (["new (1).safetensors", "old/new.safetensors"], "other-name", 1),
+        (["new2.safetensors", "new.safetensors.json", "renew.safetensors.part"], "not-in-list", None),
+    ],
+)
+def test_a_file_is_found_under_the_name_that_a_browser_gave_it(tmp_path, there, cause, named):
+    paths = [write_safetensors(tmp_path / "vae" / name, FEW["vae"]) for name in there]
+    event = analyze(with_whereabouts("new.safetensors", "VAELoader", event_of(UNLISTED_MODEL)))
+    assert event.facets["cause"] == f"missing-weights-file/{cause}"
+    assert event.evidence.checkpoint.file == ("new.safetensors" if named is None else paths[named].name)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="A link needs a privilege there.")
+def test_a_link_to_nothing_is_told_from_a_file_that_is_not_there(tmp_path):
+    (tmp_path / "loras/moved.safetensors").symlink_to(tmp_path / "unplugged")
+
+    def cause(name):
+        error = ExceptionInfo("FileNotFoundError", f"Model in folder 'loras' with filename '{name}' not found.")
+        node = {"class_type": "LoraLoader", "inputs": {"lora_name": name}}
+        return analyze(with_odd_file(event_of(error), node, {}.get)).facets["cause"]
+
+    assert cause("moved.safetensors") == "missing-weights-file/dead-link"
+    assert cause("never.safetensors") == "missing-weights-file/no-such-file"

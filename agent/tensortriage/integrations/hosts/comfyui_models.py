@@ -1,6 +1,7 @@
 """The model files of a ComfyUI workflow: which one is in the wrong loader, of another family, or in another folder."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -37,6 +38,7 @@ _LINKS = {
 }
 _IN_A_CHECKPOINT = ("diffusion-model", "text-encoder", "vae")
 _NO_MODELS = ("custom_nodes", "datasets", "configs")
+_UNFINISHED = (".crdownload", ".part", ".partial", ".download", ".opdownload", ".incomplete")
 
 
 class _File(NamedTuple):
@@ -52,7 +54,8 @@ def with_odd_file(event: Event, node: Node, node_at: Callable[[str], Node | None
     """`node` is the one that failed."""
     workflow, text = _Workflow(node_at), "\n".join(it.message for it in event.exceptions)
     frames = "\n".join(frame.path for it in event.exceptions for frame in it.frames).replace("\\", "/")
-    found = workflow.misused_by(node)
+    found = _dead_link(node) if "not found" in text else None
+    found = found or workflow.misused_by(node)
     if found is None and "is invalid: None" in text:
         found = workflow.lacking_part(node)
     if found is None and is_about_shapes(text):
@@ -113,12 +116,24 @@ class _Workflow:
 
     def _files(self, node: Node) -> list[_File]:
         role = _role_of(node.get("class_type"))
-        if role is None:
-            return []
-        names = (it for it in node["inputs"].values() if type(it) is str and it.lower().endswith(WEIGHTS_ENDINGS))
-        folders = _folders().get(_folder_of(role), [])
-        paths = (next(filter(os.path.isfile, (os.path.join(it, name) for it in folders)), None) for name in names)
-        return [_File(Found(path, [path]).read(self._deadline.passed), role) for path in paths if path]
+        paths = (next(filter(os.path.isfile, places), None) for places in _places_of_files(node))
+        return [_File(Found(path, [path]).read(self._deadline.passed), role) for path in paths if path and role]
+
+
+def _places_of_files(node: Node) -> list[list[str]]:
+    """For each file that a loader names, the paths that ComfyUI tries."""
+    role = _role_of(node.get("class_type"))
+    if role is None:
+        return []
+    names = (it for it in node["inputs"].values() if type(it) is str and it.lower().endswith(WEIGHTS_ENDINGS))
+    return [[os.path.join(it, name) for it in _folders().get(_folder_of(role), [])] for name in names]
+
+
+def _dead_link(node: Node) -> Checkpoint | None:
+    """ComfyUI lists a link to nothing, and then does not find it."""
+    lacking = (places for places in _places_of_files(node) if not any(map(os.path.exists, places)))
+    link = next((it for places in lacking for it in places if os.path.islink(it)), None)
+    return Checkpoint(file=os.path.basename(link), content="dead-link") if link else None
 
 
 def unlisted_file(node_errors: dict[str, Any]) -> tuple[str, str, dict[str, Any]] | None:
@@ -136,7 +151,9 @@ def with_whereabouts(name: str, node_class: str, event: Event) -> Event:
     name, role = name.replace("\\", "/").rpartition("/")[2], _role_of(node_class)
     folder, path = _search(name.casefold(), _folder_of(role) if role else "")
     found = Checkpoint(file=name if role else None)
-    if path:
+    if path and path.casefold().endswith(_UNFINISHED):
+        found = Checkpoint(file=os.path.basename(path), content="unfinished", folder=folder)
+    elif path:
         model = Found(path, [path]).read(Deadline(HEADER_S).passed)
         found, identity = replace(evidence_of(model, path), folder=folder), model.identity
         if not identity.is_sure or (role in identity.holds and identity.role != "checkpoint"):
@@ -147,17 +164,27 @@ def with_whereabouts(name: str, node_class: str, event: Event) -> Event:
 
 
 def _search(name: str, own_folder: str) -> tuple[str | None, str | None]:
-    """The loader's own folder first, then the others, and last whatever else lies under `models`."""
+    """The loader's own folder first, then the others, and last whatever else lies under `models`.
+
+    Failing the name itself, it takes what a browser makes of it: a second copy, or a download that has not ended.
+    """
+    stem, ending = map(re.escape, os.path.splitext(name))
+    alike = re.compile(rf"{stem}(?: ?\([0-9]+\)| - copy|{ending})?{ending}")
+    near: list[tuple[bool, str, str]] = []
     deadline, folders = Deadline(SEARCH_S), _folders()
     roots = [(key, it) for key in sorted(folders, key=lambda it: it != own_folder) for it in folders[key]]
     roots.append(("models", attributes(sys.modules.get("folder_paths")).get("models_dir", "")))
     for key, root in roots:
         for folder, _, names in os.walk(root, followlinks=True):
             if deadline.passed():
-                return None, None
+                break
             if found := next((it for it in names if it.casefold() == name), None):
                 return key, os.path.join(folder, found)
-    return None, None
+            for it in names:
+                is_unfinished = it.casefold().endswith(_UNFINISHED)
+                if alike.fullmatch(os.path.splitext(it)[0].casefold() if is_unfinished else it.casefold()):
+                    near.append((is_unfinished, key, os.path.join(folder, it)))
+    return min(near, key=lambda it: it[0])[1:] if near else (None, None)
 
 
 def model_roots() -> list[str]:
