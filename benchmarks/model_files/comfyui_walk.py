@@ -20,6 +20,8 @@ from pathlib import Path
 import torch
 
 from benchmarks.model_files.layouts import of_comfyui
+from tensortriage.outbox.history import History
+from tensortriage_core.records import dump
 from tests.support.model_files import lora_of, write_gguf, write_safetensors
 
 WAIT_S = 300
@@ -161,37 +163,37 @@ CASES = {
 }
 SDXL_CONTROLLED = CONTROLLED | {"net": node("ControlNetLoader", control_net_name="sdxl")}
 TWO_ENCODERS = node("DualCLIPLoader", clip_name1="l", clip_name2="g", type="sdxl")
-# Written down before their answers were seen
+# These were written down before their answers were seen, and labelled afterwards.
 CASES |= {
-    "cut-checkpoint": ("?", alone(checkpoint("cut"))),
-    "empty-vae": ("?", alone(vae("empty"))),
-    "pointer-as-encoder": ("?", alone(encoder("pointer"))),
-    "cut-upscaler": ("?", alone(node("UpscaleModelLoader", model_name="cut.pth"))),
-    "renamed-pickle": ("?", alone(vae("renamed"))),
-    "dead-link": ("?", alone(vae("moved"))),
-    "still-downloading": ("?", alone(vae("arriving"))),
-    "downloaded-twice": ("?", alone(vae("twice"))),
-    "gguf-as-unet": ("?", alone(unet("flux-Q8_0.gguf"))),
-    "one-shard": ("?", alone(unet("model-00001-of-00002"))),
-    "controlnet-as-checkpoint": ("?", alone(checkpoint("a_controlnet"))),
-    "encoder-as-vision": ("?", alone(node("CLIPVisionLoader", clip_name="an_encoder"))),
+    "cut-checkpoint": ("truncated", alone(checkpoint("cut"))),
+    "empty-vae": ("empty", alone(vae("empty"))),
+    "pointer-as-encoder": ("lfs-pointer", alone(encoder("pointer"))),
+    "cut-upscaler": ("truncated", alone(node("UpscaleModelLoader", model_name="cut.pth"))),
+    "renamed-pickle": ("wrong-format", alone(vae("renamed"))),
+    "dead-link": ("dead-link", alone(vae("moved"))),
+    "still-downloading": ("unfinished", alone(vae("arriving"))),
+    "downloaded-twice": ("other-name", alone(vae("twice"))),
+    "gguf-as-unet": ("gguf-loader", alone(unet("flux-Q8_0.gguf"))),
+    "one-shard": ("one-shard", alone(unet("model-00001-of-00002"))),
+    "controlnet-as-checkpoint": ("wrong-role", alone(checkpoint("a_controlnet"))),
+    "encoder-as-vision": ("wrong-role", alone(node("CLIPVisionLoader", clip_name="an_encoder"))),
     "healthy-lora": (None, styled("sd15")),
-    "page-as-lora": ("?", styled("page")),
-    "zip-as-lora": ("?", styled("packed")),
-    "controlnet-as-lora": ("?", styled("a_controlnet")),
-    "embedding-as-lora": ("?", styled("an_embedding")),
-    "flux-lora": ("?", styled("flux")),
-    "sdxl-lora": ("?", styled("sdxl")),
-    "checkpoint-as-vae": ("?", image(vae=vae("a_checkpoint"))),
-    "vae-as-encoder": ("?", image() | {"clip": encoder("a_vae")}),
-    "wan-vae": ("?", image(vae=vae("wan"))),
-    "sdxl-controlnet": ("?", image(positive="apply", **SDXL_CONTROLLED)),
-    "sdxl-encoders": ("?", image() | {"clip": TWO_ENCODERS}),
+    "page-as-lora": ("html-page", styled("page")),
+    "zip-as-lora": ("wrong-format", styled("packed")),
+    "controlnet-as-lora": ("no-lora", styled("a_controlnet")),
+    "embedding-as-lora": ("no-lora", styled("an_embedding")),
+    "flux-lora": ("other-family", styled("flux")),
+    "sdxl-lora": ("other-family", styled("sdxl")),
+    "checkpoint-as-vae": ("wrong-role", image(vae=vae("a_checkpoint"))),
+    "vae-as-encoder": ("wrong-role", image() | {"clip": encoder("a_vae")}),
+    "wan-vae": ("odd-part", image(vae=vae("wan"))),
+    "sdxl-controlnet": ("odd-part", image(positive="apply", **SDXL_CONTROLLED)),
+    "sdxl-encoders": ("odd-part", image() | {"clip": TWO_ENCODERS}),
     "no-vae-inside": (
-        "?",
+        "part-absent",
         image(whole=checkpoint("no_vae"), decode=node("VAEDecode", samples=["latent", 0], vae=["whole", 2])),
     ),
-    "sd15-encoder-for-sd2": ("?", image(unet=unet("sd2"))),
+    "sd15-encoder-for-sd2": ("odd-part", image(unet=unet("sd2"))),
 }
 
 
@@ -216,16 +218,26 @@ def eventually(read):
 
 
 def told(url, workflow):
+    """ComfyUI's error, and the diagnoses that its page is given beside it."""
     reply = ask(f"{url}/prompt", {"prompt": workflow})
     if "error" in reply:
-        return "\n".join(it["details"] for about in reply["node_errors"].values() for it in about["errors"])
-    [history] = eventually(lambda: ask(f"{url}/history/{reply['prompt_id']}")).values()
-    return "".join(details.get("exception_message", "") for _, details in history["status"]["messages"])
+        errors = [it for about in reply["node_errors"].values() for it in about["errors"]]
+    else:
+        [history] = eventually(lambda: ask(f"{url}/history/{reply['prompt_id']}")).values()
+        errors = [details for kind, details in history["status"]["messages"] if kind == "execution_error"]
+    text = "".join(it.get("exception_message") or it["details"] for it in errors)
+    return text, [it for error in errors for it in error.get("tensortriage", {}).get("diagnoses", ())]
 
 
-def newest_event(env):
-    listing = [sys.executable, "-m", "tensortriage", "events", "show"]
-    return subprocess.run(listing, env=env, capture_output=True, text=True, check=False).stdout
+def judge(url, history, name):
+    (cause, workflow), before = CASES[name], next(history.newest_first(), None)
+    error, diagnoses = told(url, workflow)
+    is_event = (after := next(history.newest_first(), None)) != before
+    if is_event and not error:  # ComfyUI only logged it.
+        diagnoses = dump(after.local_diagnoses)
+    is_right = any(it["id"].endswith(f"/{cause}") for it in diagnoses[:1]) if cause else not (error or is_event)
+    advice = (" ".join((it["id"], it["summary"], *it.get("because", ()), "->", *it["steps"])) for it in diagnoses)
+    print(f"== {name}: {'right' if is_right else 'WRONG'}", error.strip()[:200], *advice, sep="\n", flush=True)
 
 
 def walk(root, folder, python, names):
@@ -238,12 +250,7 @@ def walk(root, folder, python, names):
         try:
             eventually(lambda: ask(f"{url}/system_stats"))
             for name in names:
-                before = newest_event(env)
-                cause, text = CASES[name][0], told(url, CASES[name][1])
-                if not text and (after := newest_event(env)) != before:  # ComfyUI only logged it.
-                    text = after
-                is_right = f"/{cause} " in text if cause else not text
-                print(f"== {name}: {'right' if is_right else 'WRONG'}\n{text}", flush=True)
+                judge(url, History(root / "home"), name)
         finally:
             host.terminate()
 

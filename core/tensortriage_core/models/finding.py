@@ -72,7 +72,7 @@ def model_at(path: str) -> Found | None:
     is_description = name in (*_CONFIGS, _PIPELINE) or _INDEX.fullmatch(name)
     if whole and (is_description or name in map(os.path.basename, whole.files)):
         return whole._replace(path=path)
-    return Found(path, [os.path.join(folder, it) for it in _shards(name)])
+    return Found(path, [os.path.join(folder, it) for it in shards_of(name)])
 
 
 def models_under(root: str) -> Iterator[Found]:
@@ -93,7 +93,7 @@ def models_under(root: str) -> Iterator[Found]:
         below[:] = sorted(it for it in below if it not in parts and not _NO_MODELS.fullmatch(it))
         loose = (it for it in names if _is_weights(it) and not (whole and whole.files and _is_folders(it, whole)))
         yield from filter(None, [whole])
-        for shards, name in sorted({tuple(_shards(it)): it for it in sorted(loose, reverse=True)}.items()):
+        for shards, name in sorted({tuple(shards_of(it)): it for it in sorted(loose, reverse=True)}.items()):
             yield Found(os.path.join(folder, name), [os.path.join(folder, it) for it in shards])
     yield from (Found(error.filename, [error.filename]) for error in locked)
 
@@ -114,7 +114,7 @@ def _names_in(folder: str) -> list[str]:
         return []
 
 
-def _shards(name: str) -> list[str]:
+def shards_of(name: str) -> list[str]:
     """All the files that a name such as `model-00002-of-00004.safetensors` calls for."""
     shard = _SHARD.fullmatch(name)
     if not shard or not 0 < int(shard[2]) <= int(shard[4]) <= MAX_SHARDS:
@@ -144,7 +144,7 @@ def _parts(folder: str) -> list[Found]:
 
 def _weights_of(folder: str, names: Sequence[str]) -> list[str]:
     """The set that a loader would take: safetensors before pickles, and the plain files before a variant."""
-    sets = [_shards(name) for name in names if _STOCK.fullmatch(name)]
+    sets = [shards_of(name) for name in names if _STOCK.fullmatch(name)]
     for name in filter(_INDEX.fullmatch, names):
         places = (read_json(os.path.join(folder, name)) or {}).get("weight_map")
         listed = {it for it in places.values() if type(it) is str} if isinstance(places, dict) else set()

@@ -47,6 +47,13 @@ def test_the_odd_file_is_named_with_what_belongs_there():
     assert blamed(SHAPES, model="sdxl")[0] == "clip-l.safetensors"  # It lacks CLIP-G, and a LoRA raises nothing.
 
 
+def test_one_shard_is_no_model(tmp_path):
+    for name in ("model-00001-of-00003", "model-00001-of-00001"):
+        write_safetensors(tmp_path / f"diffusion_models/{name}.safetensors", FEW["sd15"])
+    assert "as a single file" in blamed("pop from empty list", model="model-00001-of-00003", failed="unet")[1]
+    assert blamed("pop from empty list", model="model-00001-of-00001", failed="unet") is None
+
+
 def test_no_file_is_blamed_if_all_suit_or_the_error_is_of_another_kind():
     assert (blamed(SHAPES), blamed("The disk is full.", encoder="t5-xxl")) == (None, None)
 

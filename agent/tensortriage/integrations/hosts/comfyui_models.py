@@ -14,7 +14,7 @@ from tensortriage_core.event import Event
 from tensortriage_core.evidence import Checkpoint, Software
 from tensortriage_core.knowledge import knowledge
 from tensortriage_core.models.evidence import evidence_of, identified
-from tensortriage_core.models.finding import Found
+from tensortriage_core.models.finding import Found, shards_of
 from tensortriage_core.models.header import WEIGHTS_ENDINGS
 from tensortriage_core.models.identity import Identity
 from tensortriage_core.models.pairing import is_about_shapes, odd_one
@@ -70,6 +70,9 @@ class _Workflow:
     def misused_by(self, node: Node) -> Checkpoint | None:
         """A file that this node's loader cannot use. The checkpoint loader takes a bare diffusion model too."""
         for file in self._files(node):
+            name = os.path.basename(file.model.path)
+            if file.model.is_whole and name.endswith(".safetensors") and (count := len(shards_of(name))) > 1:
+                return Checkpoint(file=name, files=count, wanted_role=file.loader_role)
             also = ("diffusion-model",) if file.loader_role == "checkpoint" else ()
             if file.model.is_whole and not serves(file.model.identity, file.loader_role, also):
                 return file.blamed(file.loader_role)
