@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import math
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
@@ -44,4 +45,9 @@ def used_up(free: int, *, by_address: int, by_install: int = 0, named: bool = Fa
         return "project"
     if by_install >= (by_install + free) * (_INSTALL_SHARE if named else _UNNAMED_SHARE):
         return "install"
-    return "address" if by_address >= (by_address + free) * _ADDRESS_SHARE else None
+    return None if address_room(free, by_address) else "address"
+
+
+def address_room(free: int, by_address: int) -> int:
+    """How many more of the free places an address may take, given how many it holds."""
+    return max(math.ceil((by_address + free) * _ADDRESS_SHARE) - by_address, 0)

@@ -2,6 +2,8 @@ import shutil
 from contextlib import closing
 from dataclasses import replace
 
+import pytest
+
 from tensortriage_collector import queries
 from tensortriage_collector.settings import Settings
 from tensortriage_collector.store import Store, merging, triage
@@ -92,12 +94,17 @@ def test_an_error_without_its_stack_finds_every_group_that_has_said_it(store, pr
         assert found(store, project, shortened(connection, project, error)) == both
 
 
-def test_one_install_cannot_use_up_a_groups_words(store, project, monkeypatch):
-    monkeypatch.setattr(indexing, "MAX_GROUP_WORDS", 200)
-    monkeypatch.setattr(indexing, "MAX_INSTALL_WORDS", 50)
-    store.add_events(project, [saying("a", f"noise{n}x", install="looping") for n in range(300)])
-    [stored] = store.add_events(project, [saying("a", "honest", install="other")])
-    assert (found(store, project, "honest"), found(store, project, "noise299x")) == ([stored.group_id], [])
+@pytest.mark.parametrize("id_of", [lambda n: "looping", lambda n: f"invented {n}"], ids=["one id", "new ids"])
+def test_one_sender_cannot_use_up_a_groups_words(open_store, store, project, monkeypatch, id_of):
+    monkeypatch.setattr(indexing, "MAX_GROUP_WORDS", 100)
+    monkeypatch.setattr(indexing, "MAX_INSTALL_WORDS", 25)
+    for start, collector in enumerate((store, open_store(), open_store())):
+        noise = [saying("a", f"noise{n}x", install=id_of(n)) for n in range(start, 300, 3)]
+        collector.add_events(project, noise, address_key=1)
+    [stored] = store.add_events(
+        project, [saying("a", "an honest machine wrote these seven words", install="b")], address_key=2
+    )
+    assert (found(store, project, "words"), found(store, project, "noise299x")) == ([stored.group_id], [])
 
 
 def test_a_released_database_can_be_searched(tmp_path):

@@ -1,13 +1,15 @@
 """Adds to a group the words that it lacks. Most events bring none, and cost a few look-ups in memory."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
+from tensortriage_collector.senders import address_room
 from tensortriage_collector.store.codec import read_outlines
 from tensortriage_collector.store.prepared import Prepared
-from tensortriage_collector.store.schema import group_words, groups, history
+from tensortriage_collector.store.schema import facts, group_words, groups, history
 from tensortriage_collector.store.search.words import indexed_words, messages_of, places_of, setup_of
 from tensortriage_core.event import Event
 
@@ -27,17 +29,48 @@ class Indexer:
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
+        self._addresses: dict[tuple[int, int], int | None] = {}  # by group and install
 
-    def add_event(self, connection: Connection, group_id: int, event: Event, install_key: int, stack: int) -> None:
+    def add_event(
+        self, connection: Connection, group_id: int, event: Event, install_key: int, stack: int, address_key: int | None
+    ) -> None:
         """`stack` is the number of the event's part. A message that differs only in its numbers is not read again."""
         if len(self._seen) > _MAX_SEEN:
             self._seen.clear()
+            self._addresses.clear()
         texts = [text for text in setup_of(event) if self._is_new(group_id, text)]
         texts += [text for text in messages_of(event) if self._is_new(group_id, _NUMBER.sub("", text))]
         if self._is_new(group_id, stack):
             texts += places_of(event)
         if texts:
-            _add_new_words(connection, group_id, install_key, texts)
+            if address_key is not None:
+                self._addresses[group_id, install_key] = address_key
+            self._add_new_words(connection, group_id, install_key, texts)
+
+    def _add_new_words(self, connection: Connection, group_id: int, install_key: int, texts: Iterable[str]) -> None:
+        held, by_install = set[str](), Counter({install_key: 0})
+        for owner, text in _HELD.all(connection, {"group": group_id}):
+            held.update(words := text.split(" "))
+            if owner is not None:
+                by_install[owner] += len(words)
+        free = MAX_GROUP_WORDS - len(held)
+        room = min(free, MAX_INSTALL_WORDS - by_install[install_key])
+        if room > 0 and len(held) > MAX_INSTALL_WORDS:  # With fewer, no address can pass its share.
+            room = min(room, self._room_at_address(connection, group_id, install_key, by_install, free))
+        if room > 0:
+            _add(connection, group_id, install_key, [word for word in indexed_words(texts) if word not in held][:room])
+
+    def _room_at_address(
+        self, connection: Connection, group_id: int, install_key: int, by_install: Mapping[int, int], free: int
+    ) -> int:
+        if unknown := [owner for owner in by_install if (group_id, owner) not in self._addresses]:
+            query = select(facts.c.install_key, func.max(facts.c.address_key)).group_by(facts.c.install_key)
+            rows = connection.execute(query.where(facts.c.group_id == group_id, facts.c.install_key.in_(unknown)))
+            stored = {owner: address_key for owner, address_key in rows}
+            self._addresses |= {(group_id, owner): stored.get(owner) for owner in unknown}
+        if (address := self._addresses[group_id, install_key]) is None:
+            return free
+        return address_room(free, sum(n for it, n in by_install.items() if self._addresses[group_id, it] == address))
 
     def _is_new(self, group_id: int, text: str | int) -> bool:
         size = len(self._seen)
@@ -53,7 +86,7 @@ def add_note(connection: Connection, group_id: int, text: str) -> None:
 def add_stored_events(connection: Connection, project_id: int, group_id: int, latest: int | None = None) -> None:
     indexer = Indexer()
     for outline in read_outlines(connection, project_id, group_id, latest):
-        indexer.add_event(connection, group_id, outline.event, outline.install_key, outline.stack)
+        indexer.add_event(connection, group_id, outline.event, outline.install_key, outline.stack, None)
 
 
 def index_everything(connection: Connection) -> None:
@@ -76,15 +109,6 @@ def purge(connection: Connection) -> None:
     """FTS5 only marks a deleted row's words, and keeps them until the index is rewritten."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("INSERT INTO word_index(word_index) VALUES ('optimize')")
-
-
-def _add_new_words(connection: Connection, group_id: int, install_key: int, texts: Iterable[str]) -> None:
-    rows = [(owner, words.split(" ")) for owner, words in _HELD.all(connection, {"group": group_id})]
-    held = {word for _, words in rows for word in words}
-    own = sum(len(words) for owner, words in rows if owner == install_key)
-    room = min(MAX_GROUP_WORDS - len(held), MAX_INSTALL_WORDS - own)
-    if room > 0:
-        _add(connection, group_id, install_key, [word for word in indexed_words(texts) if word not in held][:room])
 
 
 def _add(connection: Connection, group_id: int, install_key: int | None, words: list[str]) -> None:

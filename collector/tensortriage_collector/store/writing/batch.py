@@ -81,6 +81,7 @@ class Batch:
     def _append(self, entry: Entry, known_id: int | None) -> int:
         appender, event, encoded = self._appender, entry.event, entry.encoded
         number = appender.next_number()
+        address_key = entry.sender.address_key if entry.sender else None
         group_id = self._seen[event.id] = known_id or grouping.create_group(appender, entry, number)
         grouping.teach_keys(appender, entry, group_id, number)
         appender.add(
@@ -90,14 +91,15 @@ class Batch:
             group_id=group_id,
             facet_set=appender.facet_set(event.facets, entry.sender),
             install_key=entry.install_key,
-            address_key=entry.sender.address_key if entry.sender else None,
+            address_key=address_key,
             time_s=entry.time_s,
             received_s=int(appender.now.timestamp()),
             count=entry.count,
         )
         shared = {"stack": appender.part(encoded.stack), "packages": appender.part(encoded.packages)}
         appender.add(bodies, number, **shared, data=encoded.body)
-        appender.known.indexer.add_event(appender.connection, group_id, event, entry.install_key, shared["stack"])
+        indexer = appender.known.indexer
+        indexer.add_event(appender.connection, group_id, event, entry.install_key, shared["stack"], address_key)
         self._added[group_id].append((entry.time_s, number, entry.count))
         self._offer_sample(entry, group_id, number)
         start_trail(appender, entry, group_id, number)
