@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 from tensortriage_collector.accounts.users import user_named
 from tensortriage_collector.errors import Invalid, NotFound, Outdated
 from tensortriage_collector.store import erasure, merging, triage
-from tensortriage_collector.store.losses import group_losses
+from tensortriage_collector.store.losses import GroupLosses, group_losses, install_losses
+from tensortriage_collector.store.projects import revise
 from tensortriage_dashboard.access import current_actor
 from tensortriage_dashboard.arguments import Arguments, Id, Text
 from tensortriage_dashboard.context import services
@@ -59,19 +60,26 @@ def delete_groups(project_id: int, ids: list[int], version: str | None = None) -
     """`version` is that of the losses which the maintainer was shown."""
     with services().store.writing() as connection:
         losses = group_losses(connection, triage.lock_roots(connection, project_id, ids))
-        if version not in (None, losses.version):
-            raise Outdated("A merge, a fix or a note has changed what would go, so nothing was deleted. Look again.")
+        _check_unchanged(version, losses)
         erasure.delete_groups(connection, project_id, ids)
     fixes = f", with {len(losses.fixes):,} of the maintainers' fixes" if losses.fixes else ""
     return f"Deleted {plural(len(ids), 'group')}{fixes}."
 
 
-def erase_install(project_id: int, install: str) -> str:
+def erase_install(project_id: int, install: str, version: str | None = None) -> str:
     with services().store.writing() as connection:
+        if version is not None:
+            revise(connection, project_id)
+            _check_unchanged(version, install_losses(connection, project_id, install).of_deleted)
         removed = erasure.erase_install(connection, project_id, install)
     if not removed:
         return "No event has this install's id, so check it. Any usage counts under it are erased."
     return f"Erased the install and its {plural(removed, 'event')}."
+
+
+def _check_unchanged(version: str | None, losses: GroupLosses) -> None:
+    if version not in (None, losses.version):
+        raise Outdated("A merge, a fix or a note has changed what would go, so nothing was deleted. Look again.")
 
 
 def _change_all(connection: Connection, project_id: int, ids: list[int], actor: str, order: Triage) -> str:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, func, select
 
 from tensortriage_collector.store.codec import digest
 from tensortriage_collector.store.entries import install_key
-from tensortriage_collector.store.schema import facts, groups, history, maintainer_fixes, usage
+from tensortriage_collector.store.schema import facts, groups, history, maintainer_fixes, trails, usage
 from tensortriage_collector.store.triage import ROOT_ID, with_merged
 
 
@@ -29,7 +29,10 @@ class GroupLosses:
 class InstallLosses:
     events: dict[int, int]  # by the group that shows them
     usage_lines: int
-    with_fix: frozenset[int]  # those of the groups that stay even if they have no other event
+    recoveries: int
+    emptied: frozenset[int]  # those of the groups that have no other event
+    with_fix: frozenset[int]  # the groups that stay even then
+    of_deleted: GroupLosses  # what goes with the rest of them
 
 
 def group_losses(connection: Connection, root_ids: Collection[int]) -> GroupLosses:
@@ -48,10 +51,18 @@ def install_losses(connection: Connection, project_id: int, install: str) -> Ins
     events = select(ROOT_ID, func.sum(facts.c["count"])).join_from(facts, groups).group_by(ROOT_ID)
     rows = connection.execute(events.where(facts.c.project_id == project_id, facts.c.install_key == key))
     lines = select(func.count()).where(usage.c.project_id == project_id, usage.c.install_key == key)
+    own = {root_id: int(count) for root_id, count in rows}
+    totals = select(ROOT_ID, func.sum(groups.c.events)).where(groups.c.project_id == project_id).group_by(ROOT_ID)
+    emptied = frozenset(root_id for root_id, total in connection.execute(totals) if own.get(root_id) == total)
+    with_fix = roots_with_fix(connection, project_id)
+    tries = select(trails.c.tries).where(trails.c.project_id == project_id, trails.c.install_key == key)
     return InstallLosses(
-        events={root_id: int(count) for root_id, count in rows},
+        events=own,
         usage_lines=connection.execute(lines).scalar_one(),
-        with_fix=roots_with_fix(connection, project_id),
+        recoveries=sum(len(it or ()) for it in connection.scalars(tries)),
+        emptied=emptied,
+        with_fix=with_fix,
+        of_deleted=group_losses(connection, emptied - with_fix),
     )
 
 

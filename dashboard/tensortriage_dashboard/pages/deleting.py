@@ -49,13 +49,13 @@ def delete_groups(project_id: int) -> ResponseReturnValue:
 def erase_install(project_id: int) -> ResponseReturnValue:
     install = read_form(_Install, request.values).install
     if request.method == "POST":
-        flash(triage.erase_install(project_id, install), "success")
+        try:
+            flash(triage.erase_install(project_id, install, request.form.get("version")), "success")
+        except Outdated as error:
+            flash(str(error), "error")
+            return redirect(links.page("erase_install", install=install), 303)
         return redirect(links.page("groups"), 303)
     with services().store.reading() as connection:
         losses = install_losses(connection, project_id, install)
         groups = list(read_groups(connection, losses.events).values())
-        emptied = {group.id for group in groups if group.events == losses.events[group.id]}
-        notes = group_losses(connection, emptied - losses.with_fix).notes
-    return render_template(
-        "erase_install.html", install=install, losses=losses, groups=groups, emptied=emptied, notes=notes
-    )
+    return render_template("erase_install.html", install=install, losses=losses, groups=groups)
