@@ -72,6 +72,7 @@ def erase_install(project_id: int, install: str, version: str | None = None) -> 
             revise(connection, project_id)
             _check_unchanged(version, install_losses(connection, project_id, install).of_deleted)
         removed = erasure.erase_install(connection, project_id, install)
+    services().store.empty_log()
     if not removed:
         return "No event has this install's id, so check it. Any usage counts under it are erased."
     return f"Erased the install and its {plural(removed, 'event')}."

@@ -161,6 +161,16 @@ def test_a_bulk_action_with_one_unknown_group_changes_nothing(api, events):
     assert group_ids(api, "status=ignored") == []
 
 
+def test_no_file_of_a_running_store_holds_an_erased_installs_words(api, store, project, settings):
+    def holders():
+        return [path.name for path in settings.data_dir.glob("*.db*") if b"quokka" in path.read_bytes()]
+
+    store.add_events(project.id, [sample_event("quokka", install="erased"), sample_event("other")])
+    assert holders()
+    api.delete(f"{BASE}/installs/erased")
+    assert holders() == []
+
+
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "＝1"])
 def test_csv_holds_no_formula(api, store, project, text):
     store.add_events(project.id, [replace(sample_event(install=text), exceptions=(ExceptionInfo(text),))])

@@ -85,6 +85,16 @@ class Database:
                 if not _has_free_pages(connection):
                     raise StoreUnavailable(FULL)
 
+    def empty_log(self) -> None:
+        """SQLite's log still holds what was deleted. Writers wait for this, so it soon gives up on a long reader."""
+        if self.is_sqlite:
+            with suppress(exc.SQLAlchemyError), self._writers.connect() as connection:
+                connection.exec_driver_sql("PRAGMA busy_timeout = 1000")
+                try:
+                    connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+                finally:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_TIMEOUT_S * 1000}")
+
     def close(self) -> None:
         if self._watchdog:
             self._watchdog.close()
