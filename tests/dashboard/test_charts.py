@@ -99,6 +99,15 @@ def test_under_a_limit_of_its_own_only_the_process_is_drawn():
     assert "address space" in system.title
 
 
+def test_a_failed_request_that_the_figures_have_room_for_is_explained():
+    full = e.Allocator(device="cpu", limit_bytes=3 * GIB, allocated_bytes=GIB)
+    assert [allocator_bar(replace(full, requested_bytes=n * GIB)).seems_to_fit for n in (0, 1, 3)] == [
+        False,
+        True,
+        False,
+    ]
+
+
 def test_a_request_alone_draws_no_bar():
     assert allocator_bar(e.Allocator(device="cpu", requested_bytes=GIB)) is None
 

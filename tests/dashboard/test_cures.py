@@ -22,3 +22,8 @@ def test_a_cure_becomes_a_fix_only_when_a_maintainer_saves_its_draft(store, proj
     assert "pip install" not in client.get(group).text
     assert client.submit(address, text=draft).status_code == 303
     assert "pip install brush==1.1" in client.get(group).text
+
+    erase = f"/projects/{project.id}/erase-install?install=install-0"
+    assert "Its 1 report of what it tried" in client.get(erase).text
+    client.submit(erase)
+    assert "Success followed" not in client.get(group).text

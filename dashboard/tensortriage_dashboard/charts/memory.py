@@ -31,6 +31,7 @@ class AllocatorBar:
     requested: Span | None  # drawn from where free memory begins
     capacity: Tick | None
     free_bytes: int | None
+    seems_to_fit: bool  # the request, which failed all the same
 
 
 def memory_plots(evidence: Evidence) -> list[Plot]:
@@ -73,6 +74,7 @@ def allocator_bar(allocator: Allocator) -> AllocatorBar | None:
         requested=scale.span(used, used + requested, format_bytes(requested)) if requested else None,
         capacity=Tick(scale.across(capacity), label) if capacity else None,
         free_bytes=free,
+        seems_to_fit=bool(requested and capacity and used + requested <= capacity),
     )
 
 

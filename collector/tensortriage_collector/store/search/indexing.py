@@ -66,7 +66,7 @@ class Indexer:
         if unknown := [owner for owner in by_install if (group_id, owner) not in self._addresses]:
             query = select(facts.c.install_key, func.max(facts.c.address_key)).group_by(facts.c.install_key)
             rows = connection.execute(query.where(facts.c.group_id == group_id, facts.c.install_key.in_(unknown)))
-            stored = {owner: address_key for owner, address_key in rows}
+            stored = {row[0]: row[1] for row in rows}
             self._addresses |= {(group_id, owner): stored.get(owner) for owner in unknown}
         if (address := self._addresses[group_id, install_key]) is None:
             return free
