@@ -446,3 +446,10 @@ def test_a_name_that_a_library_refuses_because_its_file_is_gone(made_up, asked, 
     for name in gone:
         (made_up.site / name).unlink()
     assert made_up.fail(f"import lower; lower.zone({asked!r})").cause == cause
+
+
+def test_a_namesake_stands_in_for_a_distribution_whose_name_only_adds_an_ending(made_up):
+    made_up.package("hydra", "2.5")
+    made_up.plug_in("masks", "from hydra import compose", "hydra-core")
+    failure = made_up.fail()
+    assert (failure.unmet, failure.environment["rival"]["name"]) == ([("masks", "hydra-core", None)], "hydra")

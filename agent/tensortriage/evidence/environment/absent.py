@@ -68,10 +68,10 @@ def absent_behind_namesake(scene: Scene) -> Look | None:
         namesake = install.distributions.get(normalise(module))
         if namesake is None or module not in namesake.modules:
             continue
-        # A name with any other ending is one more build of the same code, such as onnxruntime-gpu.
-        others = (
-            it for it in distribution_names(module) if not re.fullmatch(rf"{namesake.name}-?(?!-?py(?:thon)?$).*", it)
-        )
+        # A name with any other ending is one more build of the same code, such as onnxruntime-gpu, unless it is
+        # known to be the module's home, as hydra-core is.
+        build, known = rf"{namesake.name}-?(?!-?py(?:thon)?$).*", _KNOWN["distributions"].get(module, ())
+        others = (it for it in distribution_names(module) if it in known or not re.fullmatch(build, it))
         names = [it for it in others if it not in install.distributions]
         declared = [it for party in scene.parties for name in names for it in install.requirements_of(party, name)]
         if (declared := [it for it in declared if not it.is_optional]) and not install.binding_on(namesake.name):
