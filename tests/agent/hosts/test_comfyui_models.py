@@ -28,7 +28,7 @@ def event_of(error):
     return Event(source="agent", exceptions=(error,), evidence=Evidence(software=Software(app="ComfyUI")))
 
 
-def blamed(message, model="sd15", encoder="clip-l", failed="sampler"):
+def blamed(message, model="sd15", encoder="clip-l", failed="sampler", kind="RuntimeError"):
     graph = {
         "unet": {"class_type": "UNETLoader", "inputs": {"unet_name": f"{model}.safetensors"}},
         "clip": {"class_type": "CLIPLoader", "inputs": {"clip_name": f"{encoder}.safetensors"}},
@@ -36,7 +36,7 @@ def blamed(message, model="sd15", encoder="clip-l", failed="sampler"):
         "text": {"class_type": "CLIPTextEncode", "inputs": {"clip": ["clip", 0], "conditioning": ["text", 0]}},
         "sampler": {"class_type": "KSampler", "inputs": {"model": ["lora", 0], "positive": ["text", 0]}},
     }
-    event = analyze(with_odd_file(event_of(ExceptionInfo("RuntimeError", message)), graph[failed], graph.get))
+    event = analyze(with_odd_file(event_of(ExceptionInfo(kind, message)), graph[failed], graph.get))
     return event.evidence.checkpoint and (event.evidence.checkpoint.file, " ".join(event.diagnoses[0].steps))
 
 
@@ -45,6 +45,13 @@ def test_the_odd_file_is_named_with_what_belongs_there():
     file, steps = blamed(SHAPES, encoder="t5-xxl")
     assert (file, "the text encoder CLIP-L" in steps) == ("t5-xxl.safetensors", True)
     assert blamed(SHAPES, model="sdxl")[0] == "clip-l.safetensors"  # It lacks CLIP-G, and a LoRA raises nothing.
+
+
+def test_nan_latents_are_laid_to_an_encoder_that_is_none(tmp_path):
+    write_safetensors(tmp_path / "text_encoders/vae.safetensors", FEW["vae"])
+    message = "The model produced NaN or infinite latents, and generation carried on."
+    assert "`models/text_encoders`" in blamed(message, encoder="vae", kind="SilentNaN")[1]
+    assert blamed(message, kind="SilentNaN") is None
 
 
 def test_one_shard_is_no_model(tmp_path):

@@ -96,9 +96,12 @@ class ComfyUI(Adapter):
 
     def amend(self, event: Event, error: BaseException | None) -> Event:
         event = super().amend(event, error)
-        if error is None or (node := _running_node(frames_around(error))) is None:
+        if (node := _running_node(frames_around(error))) is None:
             return event
-        from tensortriage.integrations.hosts.comfyui_models import with_odd_file
+        from tensortriage.integrations.hosts.comfyui_models import is_nan, with_odd_file
+
+        if error is None and not is_nan(event):
+            return event
 
         failed = {"class_type": node.name, "inputs": node.inputs}
         return with_odd_file(event, failed, lambda it: node.graph.get_node(it) if node.graph.has_node(it) else None)

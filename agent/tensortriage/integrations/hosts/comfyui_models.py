@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tensortriage.evidence.model.checkpoint import HEADER_S
 from tensortriage.runtime.guard import Deadline
 from tensortriage.runtime.objects import attributes, items
-from tensortriage_core.event import Event
+from tensortriage_core.event import SILENT_NAN, Event
 from tensortriage_core.evidence import Checkpoint, Software
 from tensortriage_core.knowledge import knowledge
 from tensortriage_core.models.evidence import evidence_of, identified
@@ -50,6 +50,10 @@ class _File(NamedTuple):
         return replace(found, wanted_role=role, wanted_kind=base and base.kind)
 
 
+def is_nan(event: Event) -> bool:
+    return any(it.type == SILENT_NAN for it in event.exceptions)
+
+
 def with_odd_file(event: Event, node: Node, node_at: Callable[[str], Node | None]) -> Event:
     """`node` is the one that failed."""
     workflow, text = _Workflow(node_at), "\n".join(it.message for it in event.exceptions)
@@ -60,6 +64,8 @@ def with_odd_file(event: Event, node: Node, node_at: Callable[[str], Node | None
         found = workflow.lacking_part(node)
     if found is None and is_about_shapes(text):
         found = workflow.odd_part(node, frames)
+    if found is None and is_nan(event):
+        found = workflow.misused_encoder(node)
     return replace(event, evidence=replace(event.evidence, checkpoint=found)) if found else event
 
 
@@ -77,6 +83,11 @@ class _Workflow:
             if file.model.is_whole and not serves(file.model.identity, file.loader_role, also):
                 return file.blamed(file.loader_role)
         return None
+
+    def misused_encoder(self, node: Node) -> Checkpoint | None:
+        """ComfyUI takes a file that it does not know for CLIP-L, and runs that with weights that were never set."""
+        loaders = (it for it in self._sources(node, "text-encoder") if _role_of(it["class_type"]) == "text-encoder")
+        return next(filter(None, map(self.misused_by, loaders)), None)
 
     def lacking_part(self, node: Node) -> Checkpoint | None:
         for role in ("text-encoder", "vae"):
