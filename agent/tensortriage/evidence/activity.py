@@ -52,6 +52,10 @@ class Activity:
             with guarded("activity"):
                 self._model = combined(self._model, describe_stored(self.path))
 
+    def assume_loader(self, library: str | None) -> None:
+        """A failure that raised nothing has no frame of the library to tell the loader by."""
+        self._model = combined(self._model, Model(loader=library))
+
     def start(self, timeline: Timeline | None = None, *, watch_steps: bool = True) -> None:
         with guarded("activity"):
             if timeline and self.phase:

@@ -157,6 +157,7 @@ class PhaseBlock(Block, CallScope):
         # A worker thread's error is not this block's own, but it is the same NaN, and has been reported.
         client = running.client
         if error is None and client.reported == self._reported_before and (failure := activity.silent_failure()):
+            activity.assume_loader(self.phase.library)
             entry = client.capture_silent(failure, activity)
             self.fail(entry.event if entry else None)
         if error is None and not self.failed and not self.is_nested:

@@ -65,7 +65,7 @@ def test_greedy_nan_is_reported_with_its_settings_and_no_prompt(counts, hosts):
     spoil(model.model.layers[2].mlp)
     generate(model, do_sample=False)
     event = hosts.only_event()
-    assert event["facets"]["cause"] == "nan-probabilities/model"
+    assert (event["facets"]["cause"], event["facets"]["loader"]) == ("nan-probabilities/model", "transformers")
     settings = {"do_sample": False, "max_new_len": 6, "repetition_penalty": 1.25}
     assert event["evidence"]["sampling"]["settings"].items() >= settings.items()
     assert prompt not in json.dumps(event)
