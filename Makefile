@@ -7,15 +7,24 @@ LLAMA_CPP := .venv/llama-cpp
 # Each small host takes seconds under Wine, so CI has time for only a part of tests/agent.
 WINDOWS_TESTS ?= tests/windows tests/core tests/agent/hosts/test_install.py tests/agent/evidence/test_machine.py \
 	$(patsubst %,tests/agent/test_%.py,attach commands consent destinations diagnose fault_dump phases run)
+# A part of each room, in about half a minute: no torch, browser or PostgreSQL.
+QUICK_TESTS := tests/core tests/product/test_docs.py \
+	$(patsubst %,tests/agent/%.py,installs/test_reading privacy/test_what_leaves test_diagnose test_guest test_phases) \
+	$(patsubst %,tests/collector/%.py,store/test_triage test_payloads test_routes) \
+	$(patsubst %,tests/dashboard/test_%.py,access counts fixes)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run demo test test-windows lint format
+.PHONY: run demo quick test test-windows lint format
 
 run: .venv/server.stamp
 	$(BIN)/tensortriage serve $(ARGS)
 
 demo: .venv/dev.stamp
 	$(BIN)/python examples/demo.py $(ARGS)
+
+quick: .venv/dev.stamp
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m "not torch and not shared_samples" \
+		-k "not postgresql and not test_logs_samples" $(QUICK_TESTS) $(ARGS)
 
 test: lint .venv/clients.stamp $(if $(shell command -v micromamba),$(LLAMA_CPP)/stamp)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
