@@ -132,6 +132,6 @@ RESTARTS = f"""
 def test_a_host_that_restarts_by_exec_stays_watched(hosts, collector, in_venv):
     python = make_python(hosts.folder / "an env") if in_venv else sys.executable
     done = hosts.cli("run", "--dsn", collector.dsn, python, hosts.script(RESTARTS))
-    assert (done.returncode, done.stderr.count("restarted\n")) == (1, 1)
+    assert (done.returncode, done.stderr.count("restarted\n")) == (1, 1), done.stderr
     assert hosts.only_event()["mechanism"] == "uncaught"
     assert len(collector.events) == 1
