@@ -64,6 +64,17 @@ HEALTHY = {
     "8": {"class_type": "EmptyImage", "inputs": {"width": 8, "height": 8, "batch_size": 1, "color": 0}},
     "9": {"class_type": "PreviewImage", "inputs": {"images": ["8", 0]}},
 }
+# As the page saves it. A workflow in the API's format loses an unknown node when it is opened.
+SAVED_WITH_FACES = {
+    "version": 0.4,
+    "last_node_id": 1,
+    "last_link_id": 0,
+    "links": [],
+    "nodes": [
+        {"id": 1, "type": "FaceFixer", "pos": [0, 0], "size": [200, 80], "flags": {}, "order": 0, "mode": 0}
+        | {"properties": {}}
+    ],
+}
 
 
 def write(path, content):
@@ -117,7 +128,8 @@ class Walk:
         self.page.keyboard.press("Escape")
 
     def run(self, graph):
-        self.page.evaluate("async graph => { await app.loadApiJson(graph, 'walk') }", graph)
+        load = "loadGraphData(graph)" if "nodes" in graph else "loadApiJson(graph, 'walk')"
+        self.page.evaluate(f"async graph => {{ await app.{load} }}", graph)
         self.page.wait_for_timeout(1000)
         self.page.evaluate("app.canvas.ds.offset = [40, 120]; app.canvas.ds.scale = 1; app.queuePrompt(0)")
 
@@ -179,7 +191,9 @@ class Walk:
         self.run_node("BlackSampler")
         expect(self.card).to_contain_text("What went wrong in BlackSampler")
         self.saw("silent")
-        self.run_node("FaceFixer")
+        self.run({"8": HEALTHY["8"]})  # It has no output, so ComfyUI refuses it.
+        expect(self.card).to_have_count(0)
+        self.run(SAVED_WITH_FACES)
         expect(self.card).to_contain_text("missing-node/plug-in-failed")
         self.saw("missing")
         self.run(CHECKPOINT | {"1": {"class_type": "CheckpointLoaderSimple", "inputs": {"ckpt_name": "gone.ckpt"}}})

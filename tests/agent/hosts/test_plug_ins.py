@@ -100,6 +100,21 @@ def test_a_node_is_found_however_its_plug_in_names_it(comfy, path, source, cause
     assert (event["facets"]["cause"], plug_in_of(event)) == (f"missing-node/{cause}", "tiles")
 
 
+@pytest.mark.parametrize(("node_id", "meta"), [("1", {}), ("1", {"title": "My upscaler"}), ("2:1", {})])
+def test_a_node_that_the_page_sends_without_a_type_is_named_by_the_saved_workflow(comfy, node_id, meta):
+    write(comfy, "custom_nodes/tiles.disabled/__init__.py", NODE)
+    tiler = {"id": 1, "type": "Tiler"}
+    workflow = {"nodes": [tiler, {"id": 2, "type": "s"}], "definitions": {"subgraphs": [{"id": "s", "nodes": [tiler]}]}}
+    comfy.queue({"prompt": {node_id: {"_meta": meta}}, "extra_data": {"extra_pnginfo": {"workflow": workflow}}})
+    [event] = comfy.events()
+    assert (event["facets"]["cause"], plug_in_of(event)) == ("missing-node/disabled", "tiles")
+
+
+def test_a_node_whose_name_cannot_be_told_gets_no_diagnosis(comfy):
+    comfy.queue({"1": {"_meta": {}}})
+    assert (comfy.dialogs(), comfy.events()) == (["Node ID '#1'"], [])
+
+
 def test_a_name_that_no_plug_in_has_is_blamed_on_none_and_is_not_kept(comfy, prompt):
     write(comfy, "custom_nodes/tiles/__init__.py", BROKEN)
     comfy.queue(using(prompt.split()[-1]), {"1": {"_meta": {"title": prompt}}}, using("[unclosed"))

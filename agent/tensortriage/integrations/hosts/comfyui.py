@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from tensortriage_core.event import Event
 
 MAX_UPSTREAM = 100
-MAX_NODE_NAME = 200
 
 _LOADER = "comfy"
 _WEIGHTS = re.compile(r"[^\n]{1,255}\.(?:safetensors|sft|gguf|ckpt|pth?|bin|onnx|engine)", re.IGNORECASE)
@@ -135,12 +134,13 @@ class ComfyUI(Adapter):
             self._explain_unlisted(verdict)
         if verdict[0]:
             return
-        graph = next(it for it in (*arguments, *named.values()) if type(it) is dict)
-        if (node := _missing_node(graph)) is None:
-            return
-        from tensortriage.integrations.hosts.missing_node import with_holder
+        from tensortriage.integrations.hosts.missing_node import first_missing, with_holder
         from tensortriage_core.event import missing_node_error
 
+        graph = next(it for it in (*arguments, *named.values()) if type(it) is dict)
+        requests = (frame_locals(it).get("json_data") for it in frames_around(None) if place_of(it)[1] == "post_prompt")
+        if (node := first_missing(graph, next(requests, None))) is None:
+            return
         entry = self.client.capture_refusal(missing_node_error(node), partial(with_holder, node, self.plug_in_loads))
         self.page.add_advice(verdict[1], entry)
 
@@ -206,16 +206,6 @@ class _Node(NamedTuple):
     def _parents(self, inputs: dict[str, Any], names: Iterable[str]) -> list[dict[str, Any]]:
         links = [link for name in names if len(link := items(inputs.get(name))) == 2 and type(link[0]) is str]
         return [self.graph.get_node(link[0])["inputs"] for link in links if self.graph.has_node(link[0])]
-
-
-def _missing_node(graph: dict[str, Any]) -> str | None:
-    """The one that ComfyUI complains of. Its page sends a node that it does not know with only a title."""
-    for node in graph.values():
-        if "class_type" not in node:
-            return str(node.get("_meta", {}).get("title") or "without a name")[:MAX_NODE_NAME]
-        if node["class_type"] not in sys.modules["nodes"].NODE_CLASS_MAPPINGS:
-            return str(node["class_type"])[:MAX_NODE_NAME]
-    return None
 
 
 def _running_node(frames: Iterable[FrameType]) -> _Node | None:

@@ -5,16 +5,18 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from tensortriage.evidence.environment.files import names_in, read_text
 from tensortriage.integrations.hosts.plug_ins import PlugInLoads
-from tensortriage.runtime.guard import Deadline
+from tensortriage.runtime.guard import Deadline, suppress
 from tensortriage_core.event import Event
 from tensortriage_core.evidence import Environment, MissingNode, Software
 from tensortriage_core.signature import title_for
 
 SEARCH_S = 1.0
 MAX_FILE_BYTES = 2**20
+MAX_NODE_NAME = 200
 
 _DISABLED = ".disabled"  # ends a plug-in's name, or is the folder that ComfyUI-Manager moves it into
 _NOT_SOURCE = re.compile(r"\..*|__pycache__|node_modules|site-packages|tests?")
@@ -22,6 +24,32 @@ _NOT_SOURCE = re.compile(r"\..*|__pycache__|node_modules|site-packages|tests?")
 _DEFINITION = r"""(?x) ["']<node>["'] \s* (?: : \s* [A-Za-z_{] | \] \s* = (?!=) )
     | (?: \b(?:node_id|NODE_ID|NODE_NAME|NAME) \s* = | @[\w.]+ \( | \bregister\w* \( ) \s* ["']<node>["']
     | \bclass \s+ <node> \s* [(:]"""
+
+
+def first_missing(graph: dict[str, Any], request: Any) -> str | None:
+    """The node that ComfyUI complains of, if its name can be told.
+
+    The page sends a node that it does not know without a type, and with a title only if somebody gave it one.
+    """
+    for node_id, node in graph.items():
+        if "class_type" not in node:
+            name = _type_in_workflow(node_id, request) or node.get("_meta", {}).get("title")
+            return str(name)[:MAX_NODE_NAME] if name else None
+        if node["class_type"] not in sys.modules["nodes"].NODE_CLASS_MAPPINGS:
+            return str(node["class_type"])[:MAX_NODE_NAME]
+    return None
+
+
+def _type_in_workflow(node_id: str, request: Any) -> object:
+    """An id such as "12:5" is that of a node inside the subgraph 12."""
+    with suppress(AttributeError, LookupError, TypeError):
+        graph = workflow = request["extra_data"]["extra_pnginfo"]["workflow"]
+        subgraphs = {it["id"]: it for it in workflow.get("definitions", {}).get("subgraphs", ())}
+        for step in node_id.split(":"):
+            kind = {str(it["id"]): it["type"] for it in graph["nodes"]}[step]
+            graph = subgraphs.get(kind)
+        return kind
+    return None
 
 
 def with_holder(node: str, loads: PlugInLoads, event: Event) -> Event:

@@ -37,12 +37,16 @@ async def validate_prompt(prompt_id, prompt):
     return bool(prompt), {"message": "Prompt has no outputs", "details": ""}
 
 
+async def post_prompt(json_data):
+    return await validate_prompt("id", json_data.get("prompt", json_data))
+
+
 class PromptExecutor:
     def __init__(self):
         self.messages = []
 
     def queue(self, graph):
-        is_valid, refusal = asyncio.run(validate_prompt("id", graph))
+        is_valid, refusal = asyncio.run(post_prompt(graph))
         self.execute(graph) if is_valid else self.messages.append(refusal)
 
     def execute(self, graph):

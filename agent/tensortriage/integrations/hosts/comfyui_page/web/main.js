@@ -39,7 +39,7 @@ async function show(advice, nodeId) {
   const node = mark(nodeId, advice.diagnoses?.[0]?.id ?? "failed");
   const actions = node ? [button("Show the node", () => app.canvas.centerOnNode(node))] : [];
   const close = el("button", { type: "button", "aria-label": "Close", onclick: () => own.remove() }, "×");
-  const heading = el("header", {}, el("h3", {}, node ? `What went wrong in ${node.title}` : "What went wrong"), close);
+  const heading = el("header", {}, el("h3", {}, node?.title ? `What went wrong in ${node.title}` : "What went wrong"), close);
   const own = (card = el("aside", { class: "tt tt-card", "aria-label": "tensortriage" }, heading));
   await new Promise((resolve) => setTimeout(resolve, DIALOG_WAIT_MS));
   if (card !== own || !(await hasSomethingToSay(advice))) return;
@@ -80,9 +80,10 @@ function showRefusal(answer) {
   const ofNodes = Object.entries(answer?.node_errors ?? {}).flatMap(([id, it]) => (it.errors ?? []).map((error) => [id, error]));
   const all = [[answer?.error?.extra_info?.node_id, answer?.error], ...ofNodes];
   const [nodeId, error] = all.find(([, it]) => it?.tensortriage) ?? [];
-  if (!error) return;
-  show(error.tensortriage, nodeId);
-  partlyRefused = answer.prompt_id;
+  if (error) {
+    show(error.tensortriage, nodeId);
+    partlyRefused = answer.prompt_id;
+  } else if (answer?.error) clear(); // The card of an earlier failure would pass for this one's cause.
 }
 
 app.registerExtension({
