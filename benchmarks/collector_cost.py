@@ -131,7 +131,7 @@ def beside_bugsink(load, events, venv):
             print(costs[-1].row(name), flush=True)
         peer, ours = costs[:2]
         print(
-            f"\nOn SQLite, Bugsink takes {peer.cpu_ms / ours.cpu_ms:.1f} times the CPU (target 10), "
+            f"\nOn SQLite, Bugsink takes {peer.cpu_ms / ours.cpu_ms:.1f} times the CPU (target 12), "
             f"{peer.disk_kb / ours.disk_kb:.1f} times the disk (6) and {peer.rss_mib / ours.rss_mib:.1f} times the "
             f"memory (2), or {peer.pss_mib / ours.pss_mib:.1f} times as PSS."
         )
