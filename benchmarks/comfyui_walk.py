@@ -71,8 +71,16 @@ SAVED_WITH_FACES = {
     "last_link_id": 0,
     "links": [],
     "nodes": [
-        {"id": 1, "type": "FaceFixer", "pos": [0, 0], "size": [200, 80], "flags": {}, "order": 0, "mode": 0}
-        | {"properties": {}}
+        {
+            "id": 1,
+            "type": "FaceFixer",
+            "pos": [0, 0],
+            "size": [200, 80],
+            "flags": {},
+            "order": 0,
+            "mode": 0,
+            "properties": {},
+        }
     ],
 }
 

@@ -16,6 +16,7 @@ from tensortriage.integrations.phases import Phase, generating, loading
 from tensortriage.runtime.chains import TRACEBACK_HEADER, UNREPORTED, reported_as
 from tensortriage.runtime.frames import frame_locals
 from tensortriage.runtime.objects import attributes, items
+from tensortriage.runtime.threads import running_frames
 
 if TYPE_CHECKING:
     from tensortriage.outbox.history import Entry
@@ -138,7 +139,7 @@ class ComfyUI(Adapter):
         from tensortriage_core.event import missing_node_error
 
         graph = next(it for it in (*arguments, *named.values()) if type(it) is dict)
-        requests = (frame_locals(it).get("json_data") for it in frames_around(None) if place_of(it)[1] == "post_prompt")
+        requests = (frame_locals(it).get("json_data") for it in running_frames() if place_of(it)[1] == "post_prompt")
         if (node := first_missing(graph, next(requests, None))) is None:
             return
         entry = self.client.capture_refusal(missing_node_error(node), partial(with_holder, node, self.plug_in_loads))
