@@ -15,7 +15,8 @@ class Failure:
     is_cut: bool = False  # frames with no exception line after them
     is_untyped: bool = False  # a message that was printed with no type
     is_known: bool = False  # an untyped message whose words alone show a failure
-    is_relayed: bool = False  # raised again far from where it happened, or given the frames that stood beside it
+    is_relayed: bool = False  # raised again far from where it happened
+    is_joined: bool = False  # given the frames that stood beside it
 
     @property
     def root(self) -> ExceptionInfo:
@@ -24,6 +25,11 @@ class Failure:
     @property
     def has_frames(self) -> bool:
         return any(exception.frames for exception in self.exceptions)
+
+    @property
+    def has_doubtful_frames(self) -> bool:
+        """Whether they may end short of where it happened."""
+        return self.is_relayed or self.is_joined
 
 
 def headline(exception: ExceptionInfo) -> str:

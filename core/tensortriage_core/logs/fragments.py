@@ -50,7 +50,7 @@ def join_fragments(log: Log, failures: list[Failure]) -> list[Failure]:
         is_raised_there = cut.root.message and cut.root.message == partner.root.message
         kind = cut.root.type if is_raised_there else partner.root.type
         partner.exceptions[0] = replace(partner.root, type=kind, frames=frames)
-        partner.is_untyped, partner.is_relayed = False, True
+        partner.is_untyped, partner.is_joined = False, True
         partner.start, partner.end = min(partner.start, cut.start), max(partner.end, cut.end)
     return failures
 

@@ -55,13 +55,17 @@ ENDS = _any_of(_DATA["messages"]["ends"])
 TRAILERS = _any_of(_DATA["messages"]["trailers"])
 
 TYPES = _meanings("types")
-DEATHS = _meanings("deaths")
+
+_LAST_WORDS = _DATA["surroundings"]["last_words"]
+_NATIVE_LINES = _LAST_WORDS + _DATA["surroundings"]["native_lines"]
+
+DEATHS = _meanings("deaths") + [(re.compile(pattern), "Aborted") for pattern in _LAST_WORDS]
 STATUSES: dict[str, list[str | int]] = _DATA["statuses"]
 
-NATIVE_LINES = _any_of(_DATA["surroundings"]["native_lines"])
+NATIVE_LINES = _any_of(_NATIVE_LINES)
 WARNINGS = _any_of(_DATA["surroundings"]["warnings"])
 START_UP = _meanings("start_up")
 COMMANDS = _any_of(_DATA["surroundings"]["commands"])
-TOOL_LINES = _any_of(_DATA["surroundings"]["native_lines"] + _DATA["surroundings"]["tool_lines"])
+TOOL_LINES = _any_of(_NATIVE_LINES + _DATA["surroundings"]["tool_lines"])
 
 PAUSE, RUNNING, STOPPED = (_any_of(_DATA["silence"][part]) for part in ("pause", "running", "stopped"))

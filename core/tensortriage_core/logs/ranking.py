@@ -4,11 +4,12 @@ import re
 from enum import IntEnum
 
 from tensortriage_core.event import NATIVE_CRASH, PROCESS_KILLED, ExceptionInfo
-from tensortriage_core.logs.complaints import read_complaints, read_mentions, read_unmarked
+from tensortriage_core.logs.complaints import read_complaints
 from tensortriage_core.logs.deaths import read_deaths, read_silent_end
 from tensortriage_core.logs.failure import Failure, headline
 from tensortriage_core.logs.fragments import join_fragments, read_captions
 from tensortriage_core.logs.log import Log
+from tensortriage_core.logs.mentions import read_mentions, read_unmarked
 from tensortriage_core.logs.messages import UNKNOWN_TYPE
 from tensortriage_core.logs.patterns import ANNOUNCED, ECHO, HARMLESS, INCIDENTAL, NATIVE_LINES, RELAYED, Clues
 from tensortriage_core.logs.streams import split_streams
@@ -61,7 +62,7 @@ def rank(log: Log, starts: range) -> Ranked:
         root, lead = failure.root, _lead(log, failure)
         key = (root.type, _words(root.message), root.frames, len(failure.exceptions), _NOT_WORDS.sub("", lead))
         if key not in distinct:
-            failure.is_relayed |= _shows(RELAYED, failure, lead)
+            failure.is_relayed = _shows(RELAYED, failure, lead)
             distinct[key] = (_unless_outlived(_standing(log, failure, lead), failure, start_ups), failure)
     found = list(distinct.values())
     traceback_ends = {failure.end for _, failure in found if failure.has_frames}  # which have their standing
@@ -206,7 +207,7 @@ def _tells_more(new: Failure, old: Failure, standing: Standing) -> bool:
         return bool(second.frames) and (standing <= Standing.TRACEBACK or not old.has_frames)
     if not first.frames and second.frames:
         return second.type == first.type or not old.has_frames
-    if old.is_relayed and not new.is_relayed and standing <= Standing.TRACEBACK:
+    if old.has_doubtful_frames and not new.has_doubtful_frames and standing <= Standing.TRACEBACK:
         return bool(second.frames)
     if second.type != first.type or _innermost(first) != _innermost(second):
         return second.type == first.type and first.frames == second.frames[: len(first.frames)]

@@ -1,0 +1,67 @@
+"""Picks the single lines that are worth reading as errors, and makes a failure of one."""
+
+import builtins
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from tensortriage_core.event import Event, ExceptionInfo
+from tensortriage_core.fixes import builtin_catalogue
+from tensortriage_core.logs.failure import Failure
+from tensortriage_core.logs.log import Log
+from tensortriage_core.logs.messages import trim, type_of
+from tensortriage_core.logs.patterns import ASIDES, NODE_NAMES
+from tensortriage_core.logs.prefixes import without_prefix
+
+MAX_COMPLAINTS = 40
+MAX_WIDTH = 2000
+
+HEADING = re.compile(r"\A#{1,3} ")
+_LOG_RECORD = re.compile(r'time=\S{1,40} level=\w{1,9} (?:source=\S{1,100} )?msg="(?P<message>.+)"$')
+_CLIPPED_TYPES = {
+    start + name[1:]: name for name in dir(builtins) if name.endswith("Error") for start in ("", name[0].lower())
+}
+_REPEATED_MARK = re.compile(r"\A(?:(?:Error|ERROR): ){1,3}")
+
+
+def end_lines(log: Log, count: int) -> Iterator[tuple[int, str]]:
+    """The first of each distinct line, among so many at each end."""
+    total, first = len(log.lines), dict[str, int]()
+    for number in chain(range(min(count, total)), range(max(count, total - count), total)):
+        line = log.lines[number][:MAX_WIDTH]
+        line = without_prefix(line if number else HEADING.sub("", line))  # a title, and no comment
+        if line and first.setdefault(line, number) == number:
+            yield number, line
+
+
+def without_asides(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """Without the asides, and the lines that they announce."""
+    announced = -1
+    for number, line in lines:
+        if ASIDES.search(line):
+            announced = number + 1 if "Warning: " in line and line.endswith(":") else -1
+        elif number != announced:
+            yield number, line
+
+
+def line_failure(text: str, number: int, is_known: bool) -> Failure:
+    node, _, rest = text.partition(" ")  # People join the two lines of ComfyUI's dialog.
+    text = record["message"] if (record := _LOG_RECORD.match(text)) else text
+    message = trim(_REPEATED_MARK.sub("", rest if NODE_NAMES.match(node) and rest[:1].isupper() else text))
+    return Failure([_exception(message)], number, number, is_untyped=True, is_known=is_known)
+
+
+def _exception(message: str) -> ExceptionInfo:
+    """A selection that starts a letter late, or a retyped name, still tells one of Python's own types."""
+    name, _, rest = message.partition(": ")
+    return (
+        ExceptionInfo(_CLIPPED_TYPES[name], rest)
+        if name in _CLIPPED_TYPES
+        else ExceptionInfo(type_of(message), message)
+    )
+
+
+def is_diagnosed(message: str) -> bool:
+    """A package that is not installed does not count, since programs say so in passing."""
+    event = Event(id="", source="log", exceptions=(ExceptionInfo(type_of(message), message),))
+    return any(not it.id.startswith("missing-package") for it in builtin_catalogue().diagnose(event))

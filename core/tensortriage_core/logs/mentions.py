@@ -1,0 +1,68 @@
+"""The last resorts, for a text in which nothing is marked as an error: it may still quote or mention one."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import chain, islice, pairwise
+
+from tensortriage_core.logs.failure import Failure, headline
+from tensortriage_core.logs.lines import HEADING, MAX_COMPLAINTS, end_lines, is_diagnosed, line_failure, without_asides
+from tensortriage_core.logs.log import Log
+from tensortriage_core.logs.patterns import ECHO, MENTIONS, NODE_NAMES, PHRASES, SYMPTOMS, TROUBLES
+
+_MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a failure
+_MAX_OPENINGS = 6  # in a line
+
+_OPENING = re.compile(r'(?<=: )|(?<=: - )|(?<=: ["`“])|(?<= ["`“])|\A[A-Z]\w{2,60} ')
+_CLOSING = re.compile(r'["`”](?=[\s.,)]|$)')
+_CODE = re.compile(r" = |\w\([\"']|[:{;,]$|^(?:import|from|except|def|if|return) |\.\w+=")
+_QUOTED = re.compile(r'["“`]([^"”`]{12,400})["”`]|\*\*([^*]{12,600})\*\*')
+
+
+def read_unmarked(log: Log) -> Iterator[Failure]:
+    """The lines that nothing marks as a failure, but that a fix knows. Symptoms are left to `read_mentions`."""
+    for number, line in without_asides(end_lines(log, _MAX_LAST_LINES)):
+        if not any(sign.search(line) for sign in SYMPTOMS) and is_diagnosed(line):
+            parts = filter(None, (_mentioned(line), *_quoted(line)))
+            failure = line_failure(next(filter(is_diagnosed, parts), line), number, is_known=False)
+            if not ECHO.exception.search(headline(failure.root)):
+                yield failure
+
+
+def read_mentions(log: Log) -> Iterator[Failure]:
+    """Errors that stand inside a sentence, and the warnings that are all there is to see of some failures."""
+    lines = list(end_lines(log, _MAX_LAST_LINES))
+    quoted = ((number, _mentioned(line)) for number, line in without_asides(iter(lines)))
+    shown = ((number, it["message"]) for sign in SYMPTOMS for number, line in lines if (it := sign.search(line)))
+    titled = (line for (_, title), line in pairwise(lines) if NODE_NAMES.match(title) and _is_sentence(line[1]))
+    found = [(at, message) for at, message in chain(quoted, shown, titled) if message] or _last_trouble(log, lines)
+    return (line_failure(message, number, is_known=False) for number, message in found[:MAX_COMPLAINTS])
+
+
+def _is_sentence(line: str) -> bool:
+    return " " in line and not HEADING.match(line)
+
+
+def _last_trouble(log: Log, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """What a report sets apart as output, and so is no sentence of the reporter's, may fail in any words."""
+    fences = [number for number, line in enumerate(log.lines) if line.startswith("```") and line.count("```") == 1]
+    inside = {log.lines[at].strip() for at in range(len(log.lines)) if bisect_left(fences, at) % 2}
+    fenced = ((number, line) for number, line in without_asides(iter(lines)) if log.lines[number].strip() in inside)
+    return [(number, line) for number, line in fenced if TROUBLES.search(line) and not _CODE.search(line)][-1:]
+
+
+def _mentioned(line: str) -> str | None:
+    """The error in a line, without the words around it."""
+    phrases = (PHRASES.match(line, opening.end()) for opening in islice(_OPENING.finditer(line), _MAX_OPENINGS))
+    found = next(filter(None, chain(phrases, (pattern.search(line) for pattern in MENTIONS))), None)
+    if found is None:
+        return None
+    message: str = found.groupdict().get("message") or found[0]
+    is_quoted = line.endswith(('"', "`", "“"), 0, found.start())
+    return _CLOSING.split(message)[0] if is_quoted else message
+
+
+def _quoted(line: str) -> list[str]:
+    """What a sentence quotes, if that is a sentence too."""
+    spans = (match[1] or match[2] for match in islice(_QUOTED.finditer(line), _MAX_OPENINGS))
+    return [] if _CODE.search(line) else [span for span in spans if span.count(" ") > 1]

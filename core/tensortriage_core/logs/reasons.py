@@ -1,0 +1,32 @@
+"""Reads the reason that a tool gives under the line which it marks as an error."""
+
+import re
+from itertools import pairwise, takewhile
+
+from tensortriage_core.logs.lines import MAX_WIDTH
+from tensortriage_core.logs.log import Log
+from tensortriage_core.logs.patterns import ASIDES
+from tensortriage_core.logs.syntax import indent_of
+
+MAX_REASON_LINES = 3
+
+_CAUSE = re.compile(r"(?:.{0,60}\])?\s{0,40}(?:[├╰]─▶|[|`]->|=>|Caused by:) (?!\[\d+ lines|See above)(?P<cause>.+)")
+
+
+def with_reason(message: str, log: Log, number: int) -> str:
+    """CMake and uv give the reason under the marked line. Other programs may indent a prompt so."""
+    below = [line[:MAX_WIDTH] for line in log.lines[number + 1 : number + 1 + 3 * MAX_REASON_LINES]]
+    if message.startswith("CMake Error") and message.endswith(":"):
+        return _with_cmakes_reason(message, indent_of(log.lines[number]), below)
+    causes = [it["cause"] for it in takewhile(bool, map(_CAUSE.match, below)) if it]
+    return ": ".join([message.rstrip(": "), *causes]) if causes else message
+
+
+def _with_cmakes_reason(message: str, margin: int, below: list[str]) -> str:
+    for above, line in pairwise(["", *below]):
+        is_whole = line.lstrip().startswith("-- ") or (not above.strip() and message.endswith("."))
+        is_outside = indent_of(line) <= margin and not message.endswith("):")  # A paste may have lost its indents.
+        if line.strip() and (is_whole or is_outside or ASIDES.search(line.strip())):
+            break
+        message = f"{message} {line.strip()}".rstrip()
+    return message
