@@ -7,10 +7,12 @@ from itertools import islice, takewhile
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.lines import MAX_COMPLAINTS, end_lines, is_diagnosed, line_failure, without_asides
 from tensortriage_core.logs.log import Log, numbered_matches
+from tensortriage_core.logs.messages import trim
 from tensortriage_core.logs.patterns import ASIDES, MARKS, PHRASES, STATEMENTS
 from tensortriage_core.logs.prefixes import without_prefix
 from tensortriage_core.logs.reasons import MAX_REASON_LINES, with_reason
 from tensortriage_core.logs.streams import MAX_LINE
+from tensortriage_core.logs.syntax import MAX_PREFIX
 
 _PLACE = re.compile(r"\A[\w.]{1,60}\.py:\d{1,6}\] (?=\w)(?!Traceback)")  # a logger's
 
@@ -19,7 +21,8 @@ def read_complaints(log: Log) -> Iterator[Failure]:
     """Well-known messages wherever they stand, and the last lines that a program marks as errors."""
     for pattern in STATEMENTS:
         for number, match in islice(numbered_matches(pattern, log.text), 1):
-            yield line_failure(match[0][:MAX_LINE], number, is_known=True)
+            before = log.text[max(match.start() - MAX_PREFIX, 0) : match.start()].rpartition("\n")[2]
+            yield line_failure(trim(match[0][:MAX_LINE], before), number, is_known=True)
     marked: dict[str, int] = {}
     for number, line in without_asides(end_lines(log, len(log.lines))):
         if phrase := PHRASES.match(line):

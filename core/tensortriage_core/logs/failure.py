@@ -17,6 +17,7 @@ class Failure:
     is_known: bool = False  # an untyped message whose words alone show a failure
     is_relayed: bool = False  # raised again far from where it happened
     is_joined: bool = False  # given the frames that stood beside it
+    swallowed: ExceptionInfo | None = None  # the error that was only logged, and from which this one follows
 
     @property
     def root(self) -> ExceptionInfo:

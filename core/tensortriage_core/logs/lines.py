@@ -10,17 +10,19 @@ from tensortriage_core.fixes import builtin_catalogue
 from tensortriage_core.logs.failure import Failure
 from tensortriage_core.logs.log import Log
 from tensortriage_core.logs.messages import trim, type_of
-from tensortriage_core.logs.patterns import ASIDES, NODE_NAMES
+from tensortriage_core.logs.patterns import ASIDES, NODE_NAMES, OUTPUT, PROSE
 from tensortriage_core.logs.prefixes import without_prefix
 
 MAX_COMPLAINTS = 40
 MAX_WIDTH = 2000
 
 HEADING = re.compile(r"\A#{1,3} ")
+_CODE = re.compile(r" = |\w\([\"']|[:{;,]$|^(?:import|from|except|def|if|return) |\.\w+=")
 _LOG_RECORD = re.compile(r'time=\S{1,40} level=\w{1,9} (?:source=\S{1,100} )?msg="(?P<message>.+)"$')
 _CLIPPED_TYPES = {
     start + name[1:]: name for name in dir(builtins) if name.endswith("Error") for start in ("", name[0].lower())
 }
+_QUOTED = re.compile(r"""(['"])(\w{1,60} .+)\1\Z""")  # a whole sentence
 _REPEATED_MARK = re.compile(r"\A(?:(?:Error|ERROR): ){1,3}")
 
 
@@ -44,6 +46,15 @@ def without_asides(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]
             yield number, line
 
 
+def is_output(line: str) -> bool:
+    """Whether a line is laid out as a program's, and is neither source code nor a person's sentence."""
+    return OUTPUT.match(line) is not None and not (is_code(line) or PROSE.search(line))
+
+
+def is_code(line: str) -> bool:
+    return _CODE.search(line) is not None
+
+
 def line_failure(text: str, number: int, is_known: bool) -> Failure:
     node, _, rest = text.partition(" ")  # People join the two lines of ComfyUI's dialog.
     text = record["message"] if (record := _LOG_RECORD.match(text)) else text
@@ -53,6 +64,7 @@ def line_failure(text: str, number: int, is_known: bool) -> Failure:
 
 def _exception(message: str) -> ExceptionInfo:
     """A selection that starts a letter late, or a retyped name, still tells one of Python's own types."""
+    message = quoted[2] if (quoted := _QUOTED.match(message)) else message
     name, _, rest = message.partition(": ")
     return (
         ExceptionInfo(_CLIPPED_TYPES[name], rest)

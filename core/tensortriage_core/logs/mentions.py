@@ -6,16 +6,25 @@ from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 
 from tensortriage_core.logs.failure import Failure, headline
-from tensortriage_core.logs.lines import HEADING, MAX_COMPLAINTS, end_lines, is_diagnosed, line_failure, without_asides
+from tensortriage_core.logs.lines import (
+    HEADING,
+    MAX_COMPLAINTS,
+    end_lines,
+    is_code,
+    is_diagnosed,
+    is_output,
+    line_failure,
+    without_asides,
+)
 from tensortriage_core.logs.log import Log
-from tensortriage_core.logs.patterns import ECHO, MENTIONS, NODE_NAMES, PHRASES, SYMPTOMS, TROUBLES
+from tensortriage_core.logs.patterns import ECHO, MENTIONS, NODE_NAMES, PHRASES, PROSE, SYMPTOMS, TROUBLES
 
 _MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a failure
 _MAX_OPENINGS = 6  # in a line
 
 _OPENING = re.compile(r'(?<=: )|(?<=: - )|(?<=: ["`“])|(?<= ["`“])|\A[A-Z]\w{2,60} ')
 _CLOSING = re.compile(r'["`”](?=[\s.,)]|$)')
-_CODE = re.compile(r" = |\w\([\"']|[:{;,]$|^(?:import|from|except|def|if|return) |\.\w+=")
+_CLASS_NAME = re.compile(r"[A-Z]{1,9}[a-z\d]{1,30}[A-Z]\w{1,60}\Z")  # of any node, above its message in a dialog
 _QUOTED = re.compile(r'["“`]([^"”`]{12,400})["”`]|\*\*([^*]{12,600})\*\*')
 
 
@@ -44,11 +53,16 @@ def _is_sentence(line: str) -> bool:
 
 
 def _last_trouble(log: Log, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """What a report sets apart as output, and so is no sentence of the reporter's, may fail in any words."""
+    """What a report shows as output, and so is no sentence of the reporter's, may fail in any words."""
     fences = [number for number, line in enumerate(log.lines) if line.startswith("```") and line.count("```") == 1]
     inside = {log.lines[at].strip() for at in range(len(log.lines)) if bisect_left(fences, at) % 2}
-    fenced = ((number, line) for number, line in without_asides(iter(lines)) if log.lines[number].strip() in inside)
-    return [(number, line) for number, line in fenced if TROUBLES.search(line) and not _CODE.search(line)][-1:]
+    told = list(without_asides(iter(lines)))
+    fenced = [(number, line) for number, line in told if log.lines[number].strip() in inside and not is_code(line)]
+    unfenced = [(number, line) for number, line in told if number and is_output(line)]
+    quoted = [(number, span) for number, line in told for span in _quoted(line) if not PROSE.search(span)]
+    named = [line for (_, above), line in pairwise(told) if _CLASS_NAME.match(above) and not PROSE.search(line[1])]
+    troubles = ([it for it in shown if TROUBLES.search(it[1])] for shown in (fenced, unfenced, quoted, named))
+    return next(filter(None, troubles), [])[-1:]
 
 
 def _mentioned(line: str) -> str | None:
@@ -65,4 +79,4 @@ def _mentioned(line: str) -> str | None:
 def _quoted(line: str) -> list[str]:
     """What a sentence quotes, if that is a sentence too."""
     spans = (match[1] or match[2] for match in islice(_QUOTED.finditer(line), _MAX_OPENINGS))
-    return [] if _CODE.search(line) else [span for span in spans if span.count(" ") > 1]
+    return [] if is_code(line) else [span for span in spans if span.count(" ") > 1 and span[0] not in " :,"]

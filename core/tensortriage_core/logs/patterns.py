@@ -36,6 +36,9 @@ RELAYED = _clues("relayed")
 INCIDENTAL = _clues("incidental")
 HARMLESS = _clues("harmless")
 
+AFTERMATHS, CAUGHT, FRESH_STARTS = (_any_of(_DATA["swallowed"][it]) for it in ("aftermaths", "caught", "fresh_starts"))
+CAUGHT_IMPORTS = [re.compile(pattern) for pattern in _DATA["swallowed"]["imports"]]
+
 CARRIERS = _any_of(_DATA["chains"]["carriers"])
 BOOKKEEPING = _any_of(_DATA["chains"]["bookkeeping"])
 
@@ -47,6 +50,8 @@ MENTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["mentions"]]
 SYMPTOMS = [re.compile(pattern) for pattern in _DATA["messages"]["symptoms"]]
 NODE_NAMES = _any_of(_DATA["messages"]["node_names"])
 TROUBLES = _any_of(_DATA["messages"]["troubles"])
+OUTPUT = _any_of(_DATA["messages"]["output"])
+PROSE = _any_of(_DATA["messages"]["prose"])
 ASIDES = _any_of(_DATA["messages"]["asides"])
 CONTINUATIONS = _any_of(_DATA["messages"]["continuations"])
 FIELD_LISTS = _any_of(_DATA["messages"]["field_lists"])
@@ -59,7 +64,8 @@ TYPES = _meanings("types")
 _LAST_WORDS = _DATA["surroundings"]["last_words"]
 _NATIVE_LINES = _LAST_WORDS + _DATA["surroundings"]["native_lines"]
 
-DEATHS = _meanings("deaths") + [(re.compile(pattern), "Aborted") for pattern in _LAST_WORDS]
+# These are searched in the whole text, which is fast only from a fixed start.
+DEATHS = _meanings("deaths") + [(re.compile(pattern.removeprefix("[Aa]?")), "Aborted") for pattern in _LAST_WORDS]
 STATUSES: dict[str, list[str | int]] = _DATA["statuses"]
 
 NATIVE_LINES = _any_of(_NATIVE_LINES)

@@ -14,6 +14,7 @@ from tensortriage_core.logs.messages import UNKNOWN_TYPE
 from tensortriage_core.logs.patterns import ANNOUNCED, ECHO, HARMLESS, INCIDENTAL, NATIVE_LINES, RELAYED, Clues
 from tensortriage_core.logs.streams import split_streams
 from tensortriage_core.logs.surroundings import start_ups_in
+from tensortriage_core.logs.swallowed import is_aftermath, lines_before, swallowed_error
 from tensortriage_core.logs.tracebacks import read_tracebacks
 
 MAX_EVENTS = 10
@@ -73,7 +74,7 @@ def rank(log: Log, starts: range) -> Ranked:
             found += ((_unless_outlived(last_resort, it, start_ups), it) for it in lines)
     told = [failure.end for standing, failure in found if standing < Standing.HARMLESS]
     found += ((Standing.ECHO, failure) for failure in read_silent_end(log, told) if failure.start in starts)
-    return _with_title_first(log, sorted(found, key=lambda pair: pair[0])[:_MAX_COMPARED])
+    return _with_cause_first(log, _with_title_first(log, sorted(found, key=lambda pair: pair[0])[:_MAX_COMPARED]))
 
 
 def _every_failure(log: Log) -> list[Failure]:
@@ -102,6 +103,22 @@ def _with_title_first(log: Log, ranked: list[tuple[Standing, Failure]]) -> list[
             if any(line.startswith("```") for line in log.lines[ranked[0][1].end : failure.start]):
                 return [(Standing.ANNOUNCED, failure), *ranked[:index], *ranked[index + 1 :]]
             break
+    return ranked
+
+
+def _with_cause_first(log: Log, ranked: Ranked) -> Ranked:
+    """A variable that is unset or None right after an error was printed is that error's doing."""
+    if not ranked or not is_aftermath(ranked[0][1].root):
+        return ranked
+    best, aftermath = ranked[0]
+    copies = [failure for _, failure in ranked if _repeats(aftermath.root, failure.root)]
+    near = {number for copy in copies for number in lines_before(log, copy)}
+    for index, (standing, failure) in enumerate(ranked):
+        if standing == Standing.TRACEBACK and failure.end in near and not is_aftermath(failure.root):
+            return [(best, failure), *ranked[:index], *ranked[index + 1 :]]
+    swallowed = swallowed_error(log, copies)
+    for copy in copies:
+        copy.swallowed = swallowed
     return ranked
 
 

@@ -14,6 +14,7 @@ from tensortriage_core.decoding import BLOCK_BYTES, blocks_of, decode, head_of
 from tensortriage_core.event import Event, ExceptionInfo, Issue
 from tensortriage_core.evidence import Evidence, Memory
 from tensortriage_core.fixes import Catalogue
+from tensortriage_core.logs.cascades import cascade_of
 from tensortriage_core.logs.deaths import death_evidence
 from tensortriage_core.logs.facts import facts_at, read_facts
 from tensortriage_core.logs.failure import Failure, headline
@@ -21,7 +22,7 @@ from tensortriage_core.logs.log import Log
 from tensortriage_core.logs.ranking import MAX_EVENTS, find_failures
 from tensortriage_core.logs.reports import take_reports
 from tensortriage_core.logs.sections import Survey
-from tensortriage_core.logs.surroundings import native_lines_in, progress_in, warnings_in
+from tensortriage_core.logs.surroundings import MAX_KEPT, native_lines_in, progress_in, warnings_in
 from tensortriage_core.out_of_memory import read_allocator
 from tensortriage_core.signature.stackless import own_keys
 
@@ -90,7 +91,7 @@ def _events(survey: Survey, issue: Issue | None, time: datetime) -> Iterator[Eve
         yield Event(
             time=time,
             source="log",
-            exceptions=tuple(failure.exceptions),
+            exceptions=tuple(filter(None, (failure.swallowed, *failure.exceptions))),
             native_lines=_native_lines(log, failure, failures),
             issue=issue,
             evidence=_evidence(log, failure, facts_at(facts, log, failure.end)),
@@ -148,7 +149,10 @@ def _native_lines(log: Log, failure: Failure, failures: list[Failure]) -> tuple[
     lines = native_lines_in(
         log.lines[start : failure.end + 1 + (_LINES_AFTER if is_last else 0)], headline(failure.root)
     )
-    return tuple(line for line in lines if not any(link.message.startswith(line) for link in failure.exceptions))
+    lines = tuple(line for line in lines if not any(link.message.startswith(line) for link in failure.exceptions))
+    held = "\n".join([*lines, *(link.message for link in failure.exceptions[:8])])
+    added = (it for it in cascade_of(log, failure) if it not in held and not any(line in it for line in lines))
+    return (*lines, *dict.fromkeys(added))[:MAX_KEPT]
 
 
 def _evidence(log: Log, failure: Failure, facts: Evidence) -> Evidence:

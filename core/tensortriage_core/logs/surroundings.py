@@ -10,7 +10,7 @@ from tensortriage_core.logs.patterns import COMMANDS, NATIVE_LINES, START_UP, TO
 
 MAX_SEARCHED_LINES = 2000
 _MAX_WIDTH = 1000
-_MAX_KEPT = 8
+MAX_KEPT = 8
 _MAX_BAR_DISTANCE = 12
 
 _NUMBERS = re.compile(r"\d+")
@@ -48,7 +48,7 @@ def _distinct(pattern: re.Pattern[str], lines: Iterable[str]) -> tuple[str, ...]
         if match := pattern.search(line[:_MAX_WIDTH]):
             text = trim(match.string[match.start() :])
             found.setdefault(_NUMBERS.sub("", text), text)
-            if len(found) == _MAX_KEPT:
+            if len(found) == MAX_KEPT:
                 break
     return tuple(found.values())
 
