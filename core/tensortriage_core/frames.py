@@ -19,6 +19,7 @@ _ZIPPED = lazy_pattern(_KNOWN["plumbing"]["zipped"])
 _PHASES = {phase: lazy_pattern(pattern, re.IGNORECASE) for phase, pattern in _KNOWN["phases"].items()}
 _WEAK_PHASES = {phase: lazy_pattern(pattern) for phase, pattern in _KNOWN["weak_phases"].items()}
 _DOWNLOAD_SUFFIX = lazy_pattern(r"-(?:main|master)$")
+_BUILD_SUFFIX = lazy_pattern(_KNOWN["names"]["build_suffix"])
 _PACKAGE_OF_FLATTENED = lazy_pattern(r"torch(?=_(?:dynamo|inductor|library|ops|tensor|utils|compile|init_)\b)")
 
 
@@ -39,6 +40,16 @@ def package_of(frame: Frame) -> str | None:
         return None
     owner: str = _KNOWN["owners"].get(top, top)
     return owner
+
+
+@remembered
+def stem_of(frame: Frame) -> str | None:
+    """What a plug-in's or a library's name shares with its ports, renamed folders and builds, if that is not all."""
+    package = package_of(frame) or ""
+    stem = _BUILD_SUFFIX.sub("", package)
+    if top_folder(frame) in PLUGIN_FOLDERS:
+        stem = "".join(word for word in re.split(r"[-_. ]", stem) if word not in _KNOWN["names"]["plug_in_words"])
+    return stem if stem and stem != package else None
 
 
 @remembered

@@ -19,10 +19,9 @@ from tensortriage_core.event import (
     Signature,
 )
 from tensortriage_core.evidence import Evidence, Phase
-from tensortriage_core.frames import frames_of, is_plumbing, is_zipped, package_of, phase_of
+from tensortriage_core.frames import frames_of, is_plumbing, is_zipped, package_of
 from tensortriage_core.knowledge import knowledge
 from tensortriage_core.memo import remembered
-from tensortriage_core.out_of_memory import read_allocator
 from tensortriage_core.records import clip_text
 from tensortriage_core.signature.matching import Wording
 from tensortriage_core.signature.messages import (
@@ -36,12 +35,11 @@ from tensortriage_core.signature.messages import (
     sentence_of,
     usual_type,
 )
+from tensortriage_core.signature.places import place_of, places_of
 from tensortriage_core.signature.specific import is_widespread, specific_messages
 from tensortriage_core.signature.stackless import has_stack, own_keys
 
 MAX_TITLE = 160
-# A request for this share of the card is its caller's doing. A smaller one merely came last.
-LARGE_ALLOCATION = 0.25
 
 _ZIPPED_SINCE = 2  # the version from which a zipped standard library is plumbing
 _NAMES = knowledge("frames")["names"]
@@ -70,8 +68,9 @@ def _signature(
 
 def _differs_from_version_1(event: Event) -> bool:
     exception = signed_exception(event)
-    is_reworded = gist_of(exception, event.native_lines, 1) != gist_of(exception, event.native_lines)
-    return is_reworded or any(map(is_zipped, frames_of(event)))
+    gist = gist_of(exception, event.native_lines)
+    is_reworded = gist_of(exception, event.native_lines, 1) != gist
+    return is_reworded or (gist.scope == "device" and not exception.frames) or any(map(is_zipped, frames_of(event)))
 
 
 def _sign(event: Event, version: int) -> Signature:
@@ -79,7 +78,7 @@ def _sign(event: Event, version: int) -> Signature:
     gist = gist_of(exception, event.native_lines, version)
     frames = [frame for frame in exception.frames if frame.function not in _NAMES["inlined"]] or list(exception.frames)
     frame = _responsible(frames, version, skip_kernels=gist.scope == "device")
-    places, why = _places(event, exception, gist, frame)
+    places, why = places_of(event, exception, gist, frame, version)
     texts = _texts(gist.text, places)
     reasons = (*_chain_reasons(event, exception), *gist.reasons, *_frame_reasons(frames, frame), why)
     signature = Signature(
@@ -95,7 +94,11 @@ def _sign(event: Event, version: int) -> Signature:
     is_cut = any("<text>" in text for text in (exception.message, *event.native_lines))
     if hiding := hiding_gist(exception, event.native_lines, version):
         signature = _with_placeholders(signature, _texts(hiding, places), is_cut)
-    return signature if (hiding and is_cut) or exception.type == MESSAGE else _with_message(signature, exception, gist)
+    return (
+        signature
+        if (hiding and is_cut) or exception.type == MESSAGE
+        else _with_message(signature, event, exception, gist)
+    )
 
 
 def is_telling(event: Event) -> bool:
@@ -113,7 +116,7 @@ def wording_of(event: Event) -> Wording | None:
     exception = signed_exception(event)
     text = sentence_of(exception, event.native_lines)
     return Wording(
-        site=clip_text(_without_dunders(f"{usual_type(exception.type)} | {_place(frame)}")),
+        site=clip_text(_without_dunders(f"{usual_type(exception.type)} | {place_of(frame)}")),
         line=frame.line,
         text=text,
         hides_words=HIDDEN in text and hiding_gist(exception, event.native_lines) is not None,
@@ -155,59 +158,6 @@ def _responsible(frames: list[Frame], version: int, skip_kernels: bool) -> Frame
     return frames[-1] if frames else None
 
 
-def _places(event: Event, exception: ExceptionInfo, gist: Gist, frame: Frame | None) -> tuple[list[str], str]:
-    """The second half of each key, most specific first, and the reason for that choice."""
-    if gist.scope == "message":
-        return [""], "This message has one source, so the stack is not part of the key."
-    if gist.scope == "build":
-        return [_kernel_library(event, frame)], "The library that holds the kernel is at fault, whoever calls it."
-    if frame is None:
-        if exception.type in (NATIVE_CRASH, PROCESS_KILLED, *SILENT_TYPES):
-            return [event.evidence.phase or ""], "There is no stack, so the key holds the declared phase."
-        return [""], "There is no stack, so the key is the message alone."
-    if exception.type == NATIVE_CRASH and frame.line is None and gist.scope == "frame":
-        return [frame.function], "A debugger names a library or a source file, or neither, so only the function counts."
-    owner = package_of(frame) or _file_name(frame)
-    if gist.scope == "device" and not _large_allocation(exception):
-        place = " during ".join(filter(None, (owner, phase_of(frames_of(event)))))
-        return [place], "This fault surfaces at whichever call comes next, so the stack is unreliable and is left out."
-    if gist.scope == "package" and package_of(frame):
-        why = "The message names what is wrong, so any function of this package that raises it joins the group."
-        return [_place(frame), owner], why
-    return [_place(frame)], "Line numbers, install paths and the route to the responsible frame are left out."
-
-
-def _kernel_library(event: Event, frame: Frame | None) -> str:
-    """Empty for torch, which a paste with no stack most likely means too."""
-    if frame is None or is_plumbing(frame):
-        return "ggml" if any("ggml" in line for line in event.native_lines) else ""
-    package = package_of(frame) or ""
-    return "" if package in _NAMES["on_torch"] else package
-
-
-def _large_allocation(exception: ExceptionInfo) -> bool:
-    allocator = read_allocator(exception.message)
-    if allocator is None or not allocator.requested_bytes or not allocator.total_bytes:
-        return False
-    return allocator.requested_bytes >= LARGE_ALLOCATION * allocator.total_bytes
-
-
-def _place(frame: Frame) -> str:
-    """A frame's name in a key. Files move between releases, so a distinctive function goes without its file."""
-    package, function = package_of(frame), frame.function.rpartition(".")[2]
-    function = re.sub(r"^<cell line: \d+>$", "<module>", function)
-    distinctive = package and function.strip("_") not in _COMMON and not function.startswith("<")
-    return " ".join(filter(None, (package, None if distinctive else _file_name(frame), function)))
-
-
-_COMMON = frozenset(name.strip("_") for name in _NAMES["common"])
-
-
-def _file_name(frame: Frame) -> str:
-    folders = frame.path.split("/")
-    return "/".join(folders[-2:]) if folders[-1] in ("__init__.py", "init.py") and len(folders) > 3 else folders[-1]
-
-
 def _chain_reasons(event: Event, exception: ExceptionInfo) -> list[str]:
     if exception is not event.exceptions[0]:
         return [f"Skipped the deeper {event.exceptions[0].type}, which lies wholly in plumbing."]
@@ -242,11 +192,17 @@ def _with_placeholders(signature: Signature, texts: list[str], is_cut: bool) -> 
     )
 
 
-def _with_message(signature: Signature, exception: ExceptionInfo, gist: Gist) -> Signature:
-    keys = tuple(_key(f"message {text}") for text in specific_messages(exception.type, gist))
+def _with_message(signature: Signature, event: Event, exception: ExceptionInfo, gist: Gist) -> Signature:
+    """A paste of one line has the last exception of a chain as often as the first, so both messages count."""
+    keys, shown = list[str](), list(signature.keys)
+    last = event.exceptions[-1]
+    for link, said in [(exception, gist), *([] if last is exception else [(last, gist_of(last, ()))])]:
+        if link is exception or not (is_widespread(said) or hiding_gist(link, ())):
+            new = [key for text in specific_messages(link.type, said) if (key := _key(f"message {text}")) not in keys]
+            keys += new
+            shown += [] if is_widespread(said) else new
     why = ["The message is specific, so a paste with no stack joins the one group that has it."] if keys else []
-    shown = signature.keys if is_widespread(gist) else (*signature.keys, *keys)
-    return replace(signature, keys=shown, message_keys=keys, reasons=(*signature.reasons, *why))
+    return replace(signature, keys=tuple(shown), message_keys=tuple(keys), reasons=(*signature.reasons, *why))
 
 
 def _has_fingerprint(event: Event) -> bool:

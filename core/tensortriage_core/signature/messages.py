@@ -87,6 +87,12 @@ def crash_reason(exception: ExceptionInfo, native_lines: Sequence[str]) -> str |
     return None
 
 
+def reporter_of(exception: ExceptionInfo, native_lines: Sequence[str]) -> str:
+    """The library or allocator in whose words a device fault is told."""
+    text = "\n".join((exception.message, *native_lines))
+    return next((name for name, pattern in _KNOWN["reporters"].items() if re.search(pattern, text)), "torch")
+
+
 def first_sentence(message: str) -> str:
     """The start of a message without its advice or state dump. A line that ends in a colon runs on."""
     lines = [line.strip() for line in message.strip()[: 4 * MAX_SENTENCE].split("\n") if line.strip()] or [""]

@@ -8,28 +8,34 @@ from tensortriage_core.lazy import lazy_pattern
 from tensortriage_core.memo import remembered
 from tensortriage_core.signature.messages import Gist
 
-MIN_WORDS = 4
+MIN_WORDS = 4  # or one fewer, if none is a filler
 
 _KNOWN = knowledge("messages")["specific"]
 _STOCK = lazy_pattern("|".join(_KNOWN["stock"]), re.IGNORECASE)
 _NAME = lazy_pattern(_KNOWN["name"])
+_FILLERS = frozenset(_KNOWN["fillers"])
 _WIDESPREAD = lazy_pattern(_KNOWN["widespread"])
 _TYPES = lazy_pattern(r"^(?:(?:[\w.]*(?:Error|Exception|Warning)|(?i:error|fatal)): )+")
 _UNTYPED = ("Error", NATIVE_CRASH)
 _WORD = lazy_pattern(r"(?<![<\w])(?:[A-Za-z]\w+|[^\W\d_a-zA-Z]{2,4})")
-_NOT_WORDS = lazy_pattern(r": <(?:path|url)>$|[\W_]+")  # People leave a last path out.
+_OPTIONAL_ENDING = lazy_pattern(_KNOWN["optional_ending"])
+_NOT_WORDS = lazy_pattern(r"[\W_]+")
 
 
 def specific_messages(kind: str, gist: Gist) -> list[str]:
     """A gist's letters without its type, which a dialog leaves out. Empty if they could be any bug's.
 
-    Each layer of a program that has no exceptions puts its own words before a reason, so the reason counts alone too.
+    Each layer of a program puts its own words before a reason, so the reason counts alone too.
     """
-    text = _TYPES.sub("", gist.text.removeprefix(f"{kind}: "))
+    text = _OPTIONAL_ENDING.sub("", _TYPES.sub("", gist.text.removeprefix(f"{kind}: ")))
     if gist.scope in ("device", "build") or text == kind or not _is_specific(text):
         return []
     reasons = (text[colon.end() :] for colon in reversed(list(re.finditer(": ", text))))
-    reason = next((it for it in reasons if " " in it and _is_specific(it)), text) if kind in _UNTYPED else text
+    reason = (
+        next((it for it in reasons if " " in it and _is_specific(it)), text)
+        if kind in _UNTYPED or not gist.known
+        else text
+    )
     return list(dict.fromkeys(_NOT_WORDS.sub("", it).lower() for it in (text, reason)))
 
 
@@ -40,4 +46,5 @@ def is_widespread(gist: Gist) -> bool:
 @remembered
 def _is_specific(text: str) -> bool:
     own = _STOCK.sub(" ", text)
-    return len(_WORD.findall(own)) >= MIN_WORDS or _NAME.search(own) is not None
+    words = _WORD.findall(own.lower())
+    return len(words) + _FILLERS.isdisjoint(words) >= MIN_WORDS or _NAME.search(own) is not None

@@ -1,0 +1,86 @@
+"""Which pastes share a group, whole, cut or as one line."""
+
+from itertools import permutations
+
+import pytest
+
+from tensortriage_core.logs import read_log
+from tensortriage_core.signature.groups import group_numbers
+from tests.support.printed import HEADER, PACK, frames
+
+OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate {} MiB"
+DRIVER_OOM = "CUDA error: out of memory"
+NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
+GGML = '\nGGML_ASSERT: ggml-cuda.cu:9: !"CUDA error"'
+STOCK = "AttributeError: 'NoneType' object has no attribute 'rows'"
+CHAINED = "\n\nThe above exception was the direct cause of the following exception:\n\n"
+WRAPPER = "RuntimeError: the tile server gave no usable grid"
+
+
+def whole(error, place=f"{PACK}:run"):
+    return HEADER + frames(place) + error
+
+
+def in_pack(name):
+    return whole(STOCK, f"ComfyUI/custom_nodes/{name}/grid.py:cut_rows")
+
+
+def wrapping(error):
+    return whole(error, f"{PACK}:fetch") + CHAINED + whole(WRAPPER)
+
+
+ONE_BUG = {
+    "one allocator with no stack": (OOM.format(2), OOM.format(640)),
+    "a plug-in's folders and ports": tuple(map(in_pack, ("ComfyUI-Tile-Node", "comfyui_tile@1_2", "sd-webui-tile"))),
+    "a library's builds": tuple(whole(STOCK, f"/env/site-packages/{it}/a.py:mix") for it in ("mixer", "mixer_cuda")),
+    "stacks that end in the host's calls": (
+        whole(STOCK, "ComfyUI/execution.py:execute"),
+        whole(STOCK, "ComfyUI/execution.py:get_output_data"),
+        STOCK,
+    ),
+    "a chain and its last line": (wrapping("KeyError: 'a'"), WRAPPER),
+    "a missing weight": tuple(whole("KeyError: 'head.0.weight'", f"{PACK}:{it}") for it in ("detect", "load_tiles")),
+    "three words": (whole("ValueError: tile magic invalid"), "ValueError: tile magic invalid"),
+    "advice or a position at the end": (
+        whole("ValueError: the grid has no free row"),
+        "ValueError: the grid has no free row, please add one",
+        "ValueError: the grid has no free row at line 3 column 9",
+    ),
+    "other words before the reason": (
+        whole("ValueError: Writing stopped: the tile has odd borders"),
+        "OSError: Saving stopped with 22: the tile has odd borders",
+    ),
+}
+MANY_BUGS = {
+    "allocators with no stack": (
+        OOM.format(2),
+        f"RuntimeError: {DRIVER_OOM}",
+        DRIVER_OOM + GGML,
+        "torch.OutOfMemoryError: Allocation on device",
+        "RuntimeError: MPS backend out of memory (MPS allocated: 4 GB)",
+    ),
+    "no stack, and a stack in torch": (OOM.format(2), whole(OOM.format(2), "/env/site-packages/torch/a.py:fill")),
+    "libraries with no kernel": (f"RuntimeError: {NO_KERNEL}", NO_KERNEL + GGML),
+    "two plug-ins": (in_pack("ComfyUI-Tile"), in_pack("ComfyUI-Mask")),
+    "causes under one wrapper": (wrapping("KeyError: 'a'"), wrapping("OSError: no disk")),
+}
+
+
+def groups_in_every_order(texts):
+    return {len(set(group_numbers(order))) for order in permutations(read_log(text)[0] for text in texts)}
+
+
+@pytest.mark.parametrize("case", ONE_BUG)
+def test_one_group(case):
+    assert groups_in_every_order(ONE_BUG[case]) == {1}
+
+
+@pytest.mark.parametrize("case", MANY_BUGS)
+def test_a_group_each(case):
+    assert groups_in_every_order(MANY_BUGS[case]) == {len(MANY_BUGS[case])}
+
+
+@pytest.mark.parametrize("text", MANY_BUGS["allocators with no stack"])
+def test_a_fault_with_no_stack_still_finds_its_released_group(text):
+    signature = read_log(text)[0].signature
+    assert signature.keys[1:] == signature.former_keys == ("cf940c0a3771e4cea0edb128308a15c1",)
