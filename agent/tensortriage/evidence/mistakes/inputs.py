@@ -162,9 +162,8 @@ def layer_input(call: Call) -> Finding | None:
     if given is None or type(size) is not int or not shape_of(given) or (call.inside and name is None):
         return None
     holder = class_name(first.owner)
-    if (
-        descends(first.owner, "DiffusionPipeline") and first.variables.get("prompt") is not None
-    ):  # One of its parts made that for another.
+    is_from_a_part = first.variables.get("prompt") is not None and name not in call.spelled
+    if is_from_a_part and descends(first.owner, "DiffusionPipeline"):
         parts = ((key, it) for key, it in attributes(first.owner).items() if entry and it is entry.owner)
         return next((finding("unfit-part", holder=holder, name=key, found=class_name(it)) for key, it in parts), None)
     if kind == "Conv2d":
