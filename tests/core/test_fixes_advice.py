@@ -4,8 +4,9 @@ import runpy
 
 import pytest
 
-from tensortriage_core.fixes import Example, builtin_catalogue
+from tensortriage_core.fixes import Example, FixError, builtin_catalogue, parse_fixes
 from tensortriage_core.fixes.examples import event_for
+from tensortriage_core.fixes.reading import shared_steps
 from tensortriage_core.fixes.torch_builds import cuda_build
 from tensortriage_core.logs import read_log
 from tensortriage_core.out_of_memory import read_allocator
@@ -17,6 +18,11 @@ ILLEGAL = "RuntimeError: CUDA error: an illegal memory access was encountered"
 UNBALANCED = "ValueError: The memory capacity is unbalanced."
 ABSMAX = "KeyError: 'layers.0.mlp.down_proj.weight.absmax'"
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
+GGML_OOM = "Error: cudaMalloc failed: out of memory"
+NEW_GGUF = "Error: error loading model: unknown model architecture: 'novel'"
+HTTPCORE = "TypeError: AsyncConnectionPool.__init__() got an unexpected keyword argument 'socket_options'"
+NO_YAML = "ModuleNotFoundError: No module named 'yaml'"
+NEW_ENCODER = "RuntimeError: Error(s) in loading state_dict for Llama2: size mismatch for embed_tokens.weight: copying"
 A1111, FORGE = {"app": "stable-diffusion-webui"}, "modules_forge/main_thread.py:work"
 
 
@@ -60,6 +66,27 @@ def failure(error, *frames, packages=None, **facets):
         (failure(ABSMAX, app="vLLM", packages={"vllm": "0.27.1"}), "--quantization bitsandbytes", "plugin"),
         (failure("ValueError: Unrecognized model in m. Should have a `model_type` key"), "config.json", "architecture"),
         (failure("RuntimeError: size mismatch for score.weight: copying a"), "ignore_mismatched_sizes=True", "leaves"),
+        (failure(GGML_OOM, app="Ollama"), "num_gpu", "--n-gpu-layers"),
+        (failure(GGML_OOM, app="llama.cpp"), "--n-gpu-layers", "Ollama"),
+        (failure(GGML_OOM, app="text-generation-webui"), "--gpu-layers", "load a GGUF"),
+        (failure(NEW_GGUF, app="LM Studio"), "Runtimes", "Ollama"),
+        (failure(NEW_GGUF, "llama_cpp/llama.py:__init__"), "Upgrade llama-cpp-python", "Ollama"),
+        (failure(ILLEGAL, app="Ollama"), "Update Ollama", "CUDA_LAUNCH_BLOCKING"),
+        (failure(HTTPCORE, **A1111), "httpx==0.24.1", "-U httpcore"),
+        (failure(HTTPCORE, app="ComfyUI"), "-U httpcore", "0.24.1"),
+        (failure(NO_YAML, app="ComfyUI", os="Windows"), "desktop app", "optional"),
+        (failure(NO_YAML, app="ComfyUI", os="Linux"), "Activate", "python_embeded"),
+        (failure(NO_YAML, **A1111), "requirements_versions.txt", "-r requirements.txt"),
+        (failure(NO_YAML, app="kohya_ss"), "setup.bat", "-r requirements.txt"),
+        (failure("Error: python.exe: No module named uv"), "pip install uv", "`v`"),
+        (failure("ModuleNotFoundError: No module named 'sageattention'", os="macOS"), "turn that off", "a wheel"),
+        (failure(OOM, app="kohya_ss"), "gradient checkpointing", "quantized"),
+        (failure(NEW_ENCODER, app="ComfyUI"), "Update ComfyUI", "resize_token_embeddings"),
+        (
+            failure("ModuleNotFoundError: No module named 'poses.body.hands'", "extensions/poser/a.py:<module>"),
+            "second copy",
+            "release of `poses`",
+        ),
     ],
 )
 def test_the_advice_is_true_of_the_event(example, told, never):
@@ -67,6 +94,37 @@ def test_the_advice_is_true_of_the_event(example, told, never):
     text = " ".join((diagnosis.summary, *diagnosis.steps, *diagnosis.avoid))
     assert told in text
     assert never not in text
+
+
+@pytest.mark.parametrize(
+    ("line", "app"),
+    [
+        (r"C:\ai\python_embeded\python.exe -s main.py", "ComfyUI"),
+        ("Version: f2.0.1v1.10.1", "Forge"),
+        ("I start it with webui-user.bat", "stable-diffusion-webui"),
+        ("kohya_ss with the base model D:/ComfyUI/models/a.safetensors", "kohya_ss"),
+        ("python -m sglang.launch_server after pip install vllm", "SGLang"),
+        ("vllm serve org/model", "vLLM"),
+        ("./llama-server -m /srv/text-generation-webui/models/a.gguf", "llama.cpp"),
+        ("My own script. The same model works in ComfyUI and in Ollama.", None),
+    ],
+)
+def test_a_paste_with_no_frames_gets_its_host_from_what_only_that_host_has(line, app):
+    assert read_log(f"{line}\n{OOM}")[0].facets.get("app") == app
+
+
+def test_a_fix_takes_shared_steps_under_its_own_condition():
+    rule = '[[fix]]\nid = "a"\ntype = "E"\nsummary = "A."\nsteps = [{ use = "%s", when = ["os = Linux"] }]'
+    catalogue = parse_fixes(rule % "other-llama-cpp", "a.toml")
+    steps = [catalogue.diagnose(event_for(failure("E", app="llama.cpp", os=it)))[0].steps for it in ("Linux", "macOS")]
+    assert steps == [("Update llama.cpp.", "If this began with an update, go back to the release before it."), ()]
+    with pytest.raises(FixError, match=r"line 5: `steps` can `use` one of update-llama-cpp"):
+        parse_fixes(rule % "update", "a.toml")
+
+
+def test_every_shared_step_is_in_the_manual():
+    manual = (ROOT / "docs" / "fixes.md").read_text(encoding="utf-8")
+    assert [name for name in shared_steps() if f"`{name}`" not in manual] == []
 
 
 @pytest.mark.parametrize(

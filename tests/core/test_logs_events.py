@@ -263,7 +263,10 @@ def test_a_debugger_or_shell_may_report_the_death(line, fault):
         ("CUDA error 2 at ggml-cuda.cu:462: out of memory", "gpu-oom"),
         ("KSampler\nAllocation on device\n", "gpu-oom"),
         ("I get: Found no NVIDIA driver on your system", "no-gpu-driver"),
-        ("Error occurred when executing Loader:\n\n'model.input_blocks.0.0.weight'\n", "checkpoint-key-mismatch"),
+        (
+            "Error occurred when executing Loader:\n\n'model.input_blocks.0.0.weight'\n",
+            "checkpoint-key-mismatch/other-kind",
+        ),
         ("RuntimeError: ERROR: Could not detect model type of: a.safetensors", "unknown-architecture/wrong-loader"),
         (
             "UnpicklingError: Weights only load failed. WeightsUnpickler error: \n\nUnsupported operand 60\n",

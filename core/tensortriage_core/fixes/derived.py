@@ -125,10 +125,18 @@ def _import_across(values: Values) -> str | None:
 
 
 def _host(values: Values) -> str | None:
-    """Forge passes for the web UI that it came from, whose options it still accepts but no longer reads."""
+    """Whose options a step must name. Forge passes for the web UI that it came from, but no longer reads those."""
     app: str | None = values["app"]
-    is_forge = any(_FORGE_FRAME.search(frame) for frame in values["frame"] or ()) or "forge" in str(app).lower()
-    return "Forge" if is_forge and app != "Fooocus" else app
+    frames = values["frame"] or ()
+    if app != "Fooocus" and (any(map(_FORGE_FRAME.search, frames)) or "forge" in str(app).lower()):
+        return "Forge"
+    return app or ("llama-cpp-python" if any(frame.startswith("llama_cpp/") for frame in frames) else None)
+
+
+def _own_python(values: Values) -> str | None:
+    """A bare `python` is seldom the host's, and a log does not say where that is."""
+    sentences = _OWN_PYTHONS.get(values["host"], ())
+    return sentences[values["os"] in ("Linux", "macOS")] if sentences and not values.local.interpreter else None
 
 
 def _makes_images(values: Values) -> bool:
@@ -144,7 +152,7 @@ def _holder(values: Values) -> str | None:
 
 def _on_ggml(values: Values) -> bool:
     """llama.cpp and the programs that are built on it have no torch to change."""
-    texts = (str(values["app"]), *values["output"], *(values["innermost"] or ()))
+    texts = (str(values["host"]), *values["output"], *(values["innermost"] or ()))
     return any(map(_GGML.search, texts))
 
 
@@ -155,9 +163,37 @@ def _cuda_build(field: str) -> Derive:
     return derive
 
 
-_FORGE_FRAME = re.compile(r"\b(?:modules_forge|ldm_patched|backend/(?:diffusion_engine|patcher|memory_management))\b")
-_GGML = re.compile(r"^(?:Ollama|LM Studio)$|^llama_cpp|\bggml[-_.]|GGML_|llama runner|llama\.(?:dll|so|cpp)\b")
-_IMAGE_CODE = re.compile(r"^(?:ComfyUI|Forge|Fooocus|InvokeAI|stable-diffusion-webui)$|^(?:diffusers|comfy|ldm|sgm)/")
+_FORGE_FRAME = re.compile(
+    r"\b(?:modules_forge|ldm_patched|huggingface_guess|backend/(?:diffusion_engine|patcher|memory_management|nn/))"
+    r"|:forge_(?:loader|model_reload)$"
+)
+_GGML = re.compile(
+    r"^(?:Ollama|LM Studio)$|^llama[-_]cpp|\bggml[-_.]|GGML_|llama runner|llama\.(?:dll|so|cpp)\b|\bvk::"
+    r"|cudaMalloc failed: out of memory|memory layout cannot be allocated"
+)
+_IMAGE_CODE = re.compile(
+    r"^(?:ComfyUI|Forge|Fooocus|InvokeAI|stable-diffusion-webui|kohya_ss|sd-scripts)$|^(?:diffusers|comfy|ldm|sgm)/"
+)
+_TRAINERS = ("kohya_ss", "sd-scripts")
+_NO_CODE_HOST = re.compile(r"ComfyUI|Forge|Fooocus|InvokeAI|-webui|Ollama|LM Studio|llama\.cpp|kohya_ss|sd-scripts")
+_IN_VENV = (
+    r"The web UI's own `python` is `venv\Scripts\python.exe`, or is in `system\python` in a one-click package.",
+    "The web UI's own `python` is `venv/bin/python`.",
+)
+# By host, how to reach its Python on Windows and elsewhere.
+_OWN_PYTHONS = {
+    "ComfyUI": (
+        r"In portable ComfyUI, `python` is `python_embeded\python.exe`; in the desktop app, use its own terminal.",
+        "Activate ComfyUI's environment first; in the desktop app, use its own terminal.",
+    ),
+    "Forge": _IN_VENV,
+    "stable-diffusion-webui": _IN_VENV,
+    "text-generation-webui": (
+        "For the web UI's own Python, use the shell that `cmd_windows.bat` opens.",
+        "For the web UI's own Python, use the shell that `cmd_linux.sh` or `cmd_macos.sh` opens.",
+    ),
+    **dict.fromkeys(_TRAINERS, ("Activate the trainer's `venv` first.",) * 2),
+}
 # By app and OS, the Python that the app's own installer sets up.
 _BUNDLED_PYTHONS = {
     ("ComfyUI", "Windows"): r"python_embeded\python.exe",
@@ -203,7 +239,10 @@ DERIVED: dict[str, Derive] = {
     ),
     "bundled_python": lambda values: _BUNDLED_PYTHONS.get((values["app"], values["os"])),
     "usual_python": lambda values: None if values.local.interpreter else values["bundled_python"],
+    "own_python": _own_python,
     "host": _host,
+    "writes_code": lambda values: not _NO_CODE_HOST.search(str(values["host"])),
+    "trains": lambda values: values["phase"] == "train" or values["host"] in _TRAINERS,
     "makes_images": _makes_images,
     "on_ggml": _on_ggml,
     "cuda_build.requirement": _cuda_build("requirement"),

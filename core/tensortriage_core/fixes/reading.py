@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import cache
+from pathlib import Path
 from typing import Any, get_args
 
 from tensortriage_core.event import Confidence
@@ -23,6 +25,7 @@ _CLAUSE = r"(?:[<>]=?\d+(?:\.\d+)*|~=\d+(?:\.\d+)+|[=!]=\d+(?:\.\d+)*(?:\.\*)?)"
 _SPECIFIER = lazy_pattern(rf"{_CLAUSE}(?:,{_CLAUSE})*")
 _HEADER = lazy_pattern(r"\s*\[\[\s*fix(\.cause)?\s*\]\]")
 _MATCHERS = ("message", "type", "facets", "signature_keys", "when")
+_SHARED_STEPS = Path(__file__).with_name("steps.toml")
 
 
 def _read_toml(text: str, name: str) -> dict[str, Any]:
@@ -168,6 +171,28 @@ def _entry(raw: object) -> Any:
     return raw if isinstance(raw, str) else _record(Sentence, readers, raw)
 
 
+def _steps(raw: object) -> tuple[str | Sentence, ...]:
+    steps = [step for found in _several(_step)(raw) for step in found]
+    return _several(lambda step: step)(steps)  # The limit counts the shared steps too.
+
+
+def _step(raw: object) -> list[str | Sentence]:
+    """One entry, or the shared steps that `{ use = "NAME", when = [...] }` stands for."""
+    if not isinstance(raw, dict) or "use" not in raw:
+        return [_entry(raw)]
+    shared = shared_steps()
+    if _text(raw["use"]) not in shared or raw.keys() - {"use", "when"}:
+        raise ValueError(f"can `use` one of {', '.join(shared)}, with no other key but `when`")
+    when = _conditions(raw.get("when", []))
+    steps = (Sentence(it) if isinstance(it, str) else it for it in _steps(shared[raw["use"]]))
+    return [replace(it, when=(*when, *it.when)) for it in steps]
+
+
+@cache
+def shared_steps() -> dict[str, Any]:
+    return _read_toml(_SHARED_STEPS.read_text(encoding="utf-8"), _SHARED_STEPS.name)
+
+
 def _example(raw: object) -> Any:
     readers = {"error": _text, "frames": _texts, "native": _texts, "facets": _facets, "evidence": _table}
     return Example(raw) if isinstance(raw, str) else _record(Example, readers, raw)
@@ -184,7 +209,7 @@ _KEYS: dict[str, Callable[[Any], Any]] = {
     "versions": _versions,
     "summary": _text,
     "because": _several(_entry),
-    "steps": _several(_entry),
+    "steps": _steps,
     "avoid": _several(_entry),
     "sources": _several(_shaped(_URL, "http or https addresses")),
     "matches": _several(_example),

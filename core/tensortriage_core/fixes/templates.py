@@ -25,6 +25,7 @@ _OURS = (
     LOCAL_PREFIX,
     "cuda_build.",
     "triton_specifier",
+    "own_python",
 )  # values that no sender can write
 _Check = Callable[[str], bool]
 _SENTENCE_START = re.compile(r"(?<=[.!?] )(?=[A-Z`{])")
@@ -79,7 +80,7 @@ def _quote(name: str, value: Any) -> str:
         if name.endswith("_bytes"):
             return format_bytes(value)
         return f"{value:.0%}" if name.endswith("_share") else f"{value:g}" if isinstance(value, float) else f"{value:,}"
-    if name.startswith((LOCAL_PREFIX, "file.loader")):
+    if name.startswith((LOCAL_PREFIX, "file.loader", "own_python")):
         return str(value)  # A path or a command is of use only whole.
     limit = MAX_TEXT if name.endswith(".signature") else MAX_QUOTED  # Any of a function's parameters may be the one.
     return clip_text(" ".join(str(value).replace("`", "'").split()), limit)
