@@ -60,7 +60,7 @@ def shortened(connection: Connection, project_id: int, text: str) -> str:
     if len(text) <= MAX_SHORT_SEARCH and "\n" not in text:
         return text
     if event := _traceback_in(text):
-        for query in _by_signature(project_id, event):
+        for query in _by_signature(connection, project_id, event):
             if group_id := connection.scalar(query):
                 return f"#{group_id}"
     error = _error_in(text)
@@ -78,7 +78,7 @@ def _checked(text: str) -> str:
 
 def _queries(connection: Connection, project_id: int, text: str) -> Iterator[Select[int]]:
     """From the strictest to the loosest."""
-    roots = _roots(project_id)
+    roots = _roots(connection, project_id)
     if _GROUP_NUMBERS.fullmatch(text):
         yield roots.where(groups.c.id.in_([int(number) for number in text.split("#")[1:]]))
         return
@@ -86,14 +86,16 @@ def _queries(connection: Connection, project_id: int, text: str) -> Iterator[Sel
         its = facts.c.project_id == project_id, facts.c.event_id == text.replace("-", "").lower()
         yield roots.where(groups.c.id.in_(select(facts.c.group_id).where(*its)))
     if event := _traceback_in(text):
-        yield from _by_signature(project_id, event)
+        yield from _by_signature(connection, project_id, event)
     for words in filter(None, dict.fromkeys(tuple(words_in(reading)) for reading in _readings(text))):
         yield _holding(connection, project_id, sorted(words, key=len)[-_MAX_WORDS:])
 
 
-def _roots(project_id: int) -> Select[int]:
-    # The `+ 0` keeps the planner on the few groups that are found, and off the index of all the project's groups.
-    return select(func.coalesce(groups.c.root_id, groups.c.id)).where(groups.c.project_id + 0 == project_id)
+def _roots(connection: Connection, project_id: int) -> Select[int]:
+    # The `+ 0` keeps SQLite on the few groups that are found, and off the index of all the project's groups. It would
+    # hide their number from PostgreSQL, which would then try each word on each group.
+    project = groups.c.project_id + 0 if connection.dialect.name == "sqlite" else groups.c.project_id
+    return select(func.coalesce(groups.c.root_id, groups.c.id)).where(project == project_id)
 
 
 @lru_cache(maxsize=8)  # the parts of one page search for the same text
@@ -107,10 +109,10 @@ def _traceback_in(text: str) -> Event | None:
     return event if event and any(error.frames for error in event.exceptions) else None
 
 
-def _by_signature(project_id: int, event: Event) -> Iterator[Select[int]]:
+def _by_signature(connection: Connection, project_id: int, event: Event) -> Iterator[Select[int]]:
     for key in own_keys(event.signature) if event.signature else ():
         keyed = select(group_keys.c.group_id).where(group_keys.c.project_id == project_id, group_keys.c.key == key)
-        yield _roots(project_id).where(groups.c.id.in_(keyed))
+        yield _roots(connection, project_id).where(groups.c.id.in_(keyed))
 
 
 def _error_in(text: str) -> ExceptionInfo:
@@ -139,7 +141,7 @@ def _readings(text: str) -> Iterator[str]:
 
 def _holding(connection: Connection, project_id: int, words: Sequence[str]) -> Select[int]:
     """A group's words lie in many rows, so each word is looked for by itself."""
-    holders = _roots(project_id).join_from(group_words, groups)
+    holders = _roots(connection, project_id).join_from(group_words, groups)
     each = intersect(*(holders.where(_has(connection, word)) for word in words)).subquery()
     return select(each.c[0])
 
@@ -150,5 +152,6 @@ def _has(connection: Connection, word: str) -> ColumnElement[bool]:
     if connection.dialect.name == "sqlite":
         matches = _INDEX.c.word_index.match(f'"{word}"' + "*" * is_prefix)
         return group_words.c.id.in_(select(_INDEX.c.rowid).where(matches))
-    query = cast(bindparam(None, f"'{word}'" + ":*" * is_prefix), TSQUERY)
+    # A planner that sees the word gives up the index for a common one, and then splits the words of every row.
+    query = select(cast(bindparam(None, f"'{word}'" + ":*" * is_prefix), TSQUERY)).scalar_subquery()
     return literal_column("array_to_tsvector(string_to_array(words, ' '))").bool_op("@@")(query)
