@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 
 import duckdb
 from sqlalchemy import Connection, bindparam, select
@@ -27,14 +28,31 @@ MAX_OPEN_PROJECTS = 100  # whose facet values are held in memory
 
 _PROJECT = select(*projects.c[Counters._fields]).where(projects.c.id == bindparam("project"))
 
+_outer: ContextVar[tuple[Store, int, Connection, Selection] | None] = ContextVar("outer_reading", default=None)
+
 log = logging.getLogger(__name__)
 
 
 @contextmanager
 def reading(store: Store, project_id: int, where: Filter = EVERYTHING) -> Iterator[tuple[Connection, Selection]]:
     """A read transaction on the database, and the facts that pass the filter exactly as that transaction sees them."""
-    with store.companion(Cache).reading(project_id) as (record, everything):
+    if (outer := _outer.get()) and outer[:2] == (store, project_id):
+        record, everything = outer[2:]
         yield record, everything.passing(record, where)
+    else:
+        with store.companion(Cache).reading(project_id) as (record, everything):
+            yield record, everything.passing(record, where)
+
+
+@contextmanager
+def at_one_moment(store: Store, project_id: int) -> Iterator[None]:
+    """The readings inside share one. So a page's counts agree, and it catches up and searches only once."""
+    with reading(store, project_id) as (record, everything):
+        token = _outer.set((store, project_id, record, everything))
+        try:
+            yield
+        finally:
+            _outer.reset(token)
 
 
 class Cache:

@@ -16,6 +16,7 @@ MIN_FACTS = 20_000  # a smaller project is counted afresh sooner than a rollup i
 MAX_KEPT = 300  # for one project; the one asked for longest ago goes first
 MAX_AT_ONCE = 11_000_000  # facts whose distinct installs can be counted in the default memory
 MAX_CHANGED_SHARE = 0.03  # of the facts; past it, counting afresh is quicker
+MAX_UNWRITTEN = 2_000  # new rows that are added to a plain sum as it is read, which is quicker than writing them in
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,9 @@ class Rollups:
             return rollup.over(view)
         name = "rollup_" + hashlib.sha256(f"{rollup} {view.facets} {topic}".encode()).hexdigest()[:24]
         old = self._kept.pop(name, None)
+        if old and "installs" not in rollup.totals and _has_only_gained_few(old, view):
+            self._kept[name] = old
+            return _with_facts_after(old.number, name, rollup, view)
         if old != view:
             with self._file.transaction():
                 if old is None or not self._update(name, rollup, old, view, int(facts * MAX_CHANGED_SHARE)):
@@ -100,10 +104,20 @@ class Rollups:
         """)
 
 
+def _has_only_gained_few(old: View, new: View) -> bool:
+    return old == replace(new, number=old.number) and 0 < new.number - old.number <= MAX_UNWRITTEN
+
+
+def _with_facts_after(number: int, name: str, rollup: Rollup, view: View) -> str:
+    keys, gained = ", ".join(rollup.keys), rollup.over(view, f"(FROM facts WHERE number > {number})")
+    return f"""(
+        SELECT {keys}, coalesce(kept.events, 0) + coalesce(gained.events, 0) AS events
+        FROM {name} AS kept FULL JOIN {gained} AS gained USING ({keys})
+    )"""
+
+
 def _difference(rollup: Rollup, old: View, new: View) -> str:
     """What the table `changed` adds to a rollup in the new view, less what it added in the old."""
-    if "installs" not in rollup.totals and old == replace(new, number=old.number):
-        return rollup.over(new, "changed")  # The facts are new, so the old view had none of them.
     if "installs" not in rollup.totals:
         after, before = (view.hits(rollup.sql, "changed") for view in (new, old))
         return rollup.of(f"(FROM {after} UNION ALL SELECT * REPLACE (-count AS count) FROM {before})")

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any
 
@@ -34,6 +34,7 @@ class Selection:
     where: Filter = EVERYTHING
     sought: str = "true"  # the condition on groups, but for their status
     topic: str = ""
+    searched: dict[str, str] = field(default_factory=dict)  # the condition for each search of this reading
 
     @property
     def view(self) -> View:
@@ -63,7 +64,9 @@ class Selection:
             assigned = groups.c.project_id == project_id, groups.c.assignee == clip_text(where.assignee)
             tests.append(among("root", record.scalars(select(groups.c.id).where(*assigned))))
         if where.search.strip():
-            tests.append(among("root", find_groups(record, project_id, where.search)))
+            if where.search not in self.searched:
+                self.searched[where.search] = among("root", find_groups(record, project_id, where.search))
+            tests.append(self.searched[where.search])
         return replace(self, where=where, sought=" AND ".join(tests))
 
     def but(self, **parts: Any) -> "Selection":

@@ -1,5 +1,6 @@
 """Everything that is read from the store. A page and the JSON API call the same function."""
 
+from tensortriage_collector.counting.cache import at_one_moment
 from tensortriage_collector.queries.detail import group_detail
 from tensortriage_collector.queries.events import get_event, group_samples, list_events, neighbours
 from tensortriage_collector.queries.facets import SIDEBAR_FACETS, facet_counts
@@ -10,6 +11,7 @@ from tensortriage_collector.queries.spiking import spikes
 
 __all__ = [
     "SIDEBAR_FACETS",
+    "at_one_moment",
     "facet_counts",
     "get_event",
     "get_group",

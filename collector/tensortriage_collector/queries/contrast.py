@@ -7,6 +7,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tensortriage_collector.counting.file import among
 from tensortriage_collector.counting.selection import Selection
@@ -19,6 +20,8 @@ MIN_INSTALLS = 5
 MIN_GAP = 0.15
 SIGNIFICANCE = 0.05  # shared among all the traits that could have been reported
 MAX_CONTRASTS = 4
+
+_MANY_INSTALLS = 100_000
 
 # Phase, cause and owner describe the failure itself. Of two traits that tell the same, the broader and earlier wins.
 _COMPARED = dict.fromkeys(
@@ -47,8 +50,9 @@ def contrasts(group: Selection) -> tuple[int, tuple[Contrast, ...]]:
     group.copy.update_latest()
     group.keep("lately", f"SELECT {columns} FROM latest SEMI JOIN here USING (install)")
     supported, tested = [], 0
-    here = _by_value(group, per_value("here", list(_COMPARED), "count(*)"))
-    elsewhere = _by_value(group, f"FROM latest_values UNION ALL {per_value('lately', list(_COMPARED), '-count(*)')}")
+    counted = partial(per_value, names=list(_COMPARED), in_bulk=installs > _MANY_INSTALLS)
+    here = _by_value(group, counted("here", total="count(*)"))
+    elsewhere = _by_value(group, f"FROM latest_values UNION ALL {counted('lately', total='-count(*)')}")
     for name in _COMPARED:
         ours, theirs = here[place_of(name)], elsewhere[place_of(name)]
         tested += len(ours + theirs) * (3 if name == "vram" else 1)

@@ -1,7 +1,7 @@
 """The ranked list of groups."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from typing import get_args
 
@@ -86,8 +86,7 @@ def group_rows(
 ) -> tuple[GroupRow, ...]:
     """`reach` has each group's events and installs, in the order of the rows."""
     growth = dict(listed.rows(_growth()))
-    times = "SELECT root, min(time_s), max(time_s) FROM hits GROUP BY root"
-    seen = {root: ends for root, *ends in listed.rows(times)} if listed.where.narrows_events else {}
+    seen = _first_and_last(listed, [per_value[root]["day"] for root in reach]) if listed.where.narrows_events else {}
     groups, rows = read_groups(connection, reach), []
     for root, (events, installs) in reach.items():
         counted = per_value[root]
@@ -109,6 +108,16 @@ def group_rows(
         )
         rows.append(row)
     return tuple(rows)
+
+
+def _first_and_last(listed: Selection, days: Sequence[Collection[int]]) -> dict[int, list[int]]:
+    """Each group's first and last time. The `days` of each say which stretch between them need not be read."""
+    before_s = (max(map(min, days), default=0) + 1) * DAY_S
+    after_s = min(map(max, days), default=0) * DAY_S
+    ends = f"FROM hits WHERE time_s < {before_s} UNION ALL FROM hits WHERE time_s >= {max(before_s, after_s)}"
+    return {
+        root: times for root, *times in listed.rows(f"SELECT root, min(time_s), max(time_s) FROM ({ends}) GROUP BY 1")
+    }
 
 
 def _ranking(selection: Selection, sort: Sort, cursor: str | None, limit: int) -> Sequence[tuple[int, ...]]:

@@ -35,12 +35,13 @@ def groups(project_id: int) -> ResponseReturnValue:
     if not request.args.get("status") and not where.search:  # "Have we seen this?" asks of resolved groups too
         where = replace(where, status="open")
     sort, cursor = read_sort(request.args), request.args.get("cursor")
-    page = queries.list_groups(store, project_id, where, sort=sort, limit=GROUPS_PER_PAGE, cursor=cursor)
+    with queries.at_one_moment(store, project_id):
+        page = queries.list_groups(store, project_id, where, sort=sort, limit=GROUPS_PER_PAGE, cursor=cursor)
+        counts = queries.facet_counts(store, project_id, where)
     if not page.groups and not queries.stats(store, project_id).groups:
         return render_template("first_event.html")
     with store.reading() as db:
         everyone, drops = users.list_users(db), recent_drops(db, project_id)
-    counts = queries.facet_counts(store, project_id, where)
     return render_template("groups.html", page=page, counts=counts, where=where, sort=sort, users=everyone, drops=drops)
 
 

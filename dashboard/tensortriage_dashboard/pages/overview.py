@@ -20,12 +20,14 @@ TOP_GROUPS = 10
 def matrix(project_id: int) -> str:
     store, where = services().store, read_filters(request.args)
     rows, columns = request.args.get("rows") or "gpu", request.args.get("columns") or "format"
-    found = queries.matrix(store, project_id, rows, columns, where)
+    with queries.at_one_moment(store, project_id):
+        found = queries.matrix(store, project_id, rows, columns, where)
+        counts = queries.facet_counts(store, project_id, where)
     return render_template(
         "matrix.html",
         heat=heat_map(found, request.args.get("show")),
         complete_from=found.complete_from,
-        counts=queries.facet_counts(store, project_id, where),
+        counts=counts,
         rows=rows,
         columns=columns,
     )
@@ -38,15 +40,18 @@ def facet_value(project_id: int, facet: str, value: str) -> str:
     store, known = services().store, normalize(facet, value)
     where = read_filters(request.args)
     where = replace(where, facets={**where.facets, facet: [known]})
-    summary = queries.summary(store, project_id, where)
     columns = "gpu" if facet == "format" else "format"
+    with queries.at_one_moment(store, project_id):
+        summary = queries.summary(store, project_id, where)
+        page = queries.list_groups(store, project_id, replace(where, status="open"), limit=TOP_GROUPS)
+        found = queries.matrix(store, project_id, facet, columns, where)
     return render_template(
         "facet_value.html",
         facet=facet,
         value=known,
         summary=summary,
         trend=daily_plot(summary.days),
-        page=queries.list_groups(store, project_id, replace(where, status="open"), limit=TOP_GROUPS),
+        page=page,
         columns=columns,
-        heat=heat_map(queries.matrix(store, project_id, facet, columns, where), request.args.get("show")),
+        heat=heat_map(found, request.args.get("show")),
     )

@@ -30,7 +30,7 @@ NOW = datetime.now(timezone.utc)
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 RECOUNT = text("""
-    SELECT shown.id, sum(facts.count), count(DISTINCT install_key)
+    SELECT shown.id, sum(facts.count), count(DISTINCT install_key), min(time_s), max(time_s)
     FROM facts JOIN groups AS own ON own.id = group_id JOIN groups AS shown ON shown.id = coalesce(own.root_id, own.id)
     WHERE shown.status = 'open' AND time_s >= :since GROUP BY shown.id
 """)
@@ -47,7 +47,7 @@ def crashes(chance, count):
             install=f"install-{chance.randrange(12)}",
             facets={"gpu": chance.choice(["A100", "T4", "L4"])},
             count=chance.choice([1, 1, 40]),
-            time=NOW - timedelta(minutes=chance.randrange(600)),
+            time=NOW - timedelta(hours=chance.randrange(600)),
         )
         for _ in range(count)
     ]
@@ -104,11 +104,26 @@ def catch_up(store):
         pass
 
 
+def check_counts(store, project, where):
+    with store.reading() as db:
+        rows = db.execute(RECOUNT, {"since": int(where.since.timestamp())})
+        expected = {root: tuple(counts) for root, *counts in rows}
+    page = queries.list_groups(store, project, where)
+    assert expected == {
+        row.id: (row.events, row.installs, row.first_seen.timestamp(), row.last_seen.timestamp()) for row in page.groups
+    }
+    assert all(sum(row.trend) == sum(share.events for share in row.gpus) == row.events for row in page.groups)
+    counts = queries.facet_counts(store, project, where)
+    assert sum(share.events for share in counts.facets["gpu"]) == page.totals.events
+    assert counts.statuses["open"] == len(expected)
+
+
 def test_kept_rollups_equal_plain_sql_after_any_history_and_any_kill(store, project, monkeypatch):
     for module, name, value in (
         (rollups, "MIN_FACTS", 0),
         (rollups, "MAX_CHANGED_SHARE", 1),
         (rollups, "MAX_AT_ONCE", 15),
+        (rollups, "MAX_UNWRITTEN", 5),
         (loading, "STEP", 9),
         (loading, "SORTED_RUN", 20),
         (cache, "CATCH_UP_S", 300),
@@ -118,21 +133,30 @@ def test_kept_rollups_equal_plain_sql_after_any_history_and_any_kill(store, proj
     store.add_events(project, crashes(chance, 20))
     for _ in range(20):
         change(store, project, chance)
-        where = Filter(status="open", since=NOW - timedelta(minutes=chance.randrange(400, 620)))
+        where = Filter(status="open", since=NOW - timedelta(hours=chance.randrange(400, 620)))
         if chance.random() < 0.3:
             kill_soon(store, project, chance, where)
-        with store.reading() as db:
-            rows = db.execute(RECOUNT, {"since": int(where.since.timestamp())})
-            expected = {root: tuple(counts) for root, *counts in rows}
-            installs = db.scalar(select(func.count(facts.c.install_key.distinct())))
-        page = queries.list_groups(store, project, where)
-        assert {row.id: (row.events, row.installs) for row in page.groups} == expected
-        assert all(sum(row.trend) == sum(share.events for share in row.gpus) == row.events for row in page.groups)
+        check_counts(store, project, where)
+        for _ in range(chance.randrange(3)):  # The same view again, with only a few events more.
+            store.add_events(project, crashes(chance, 2))
+            check_counts(store, project, where)
+    with store.reading() as db:
+        installs = db.scalar(select(func.count(facts.c.install_key.distinct())))
     with cache.reading(store, project) as (_, everything):
         everything.copy.update_latest()
         latest = Counter(code for (code,) in everything.rows("SELECT arg_max(gpu, number) FROM facts GROUP BY install"))
         assert +Counter(dict(everything.rows("SELECT code, installs FROM latest_values WHERE facet = 0"))) == latest
     assert latest.total() == installs
+
+
+def test_the_counts_of_one_page_agree_while_events_arrive(store, open_store, project):
+    store.add_events(project, [sample_event(facets={"gpu": "T4"})])
+    with closing(open_store()) as other, queries.at_one_moment(store, project):
+        listed = events_of(store, project)
+        other.add_events(project, [sample_event(facets={"gpu": "T4"})])
+        [share] = queries.facet_counts(store, project).facets["gpu"]
+    assert listed == share.events == 1
+    assert events_of(store, project) == 2
 
 
 @on_sqlite
