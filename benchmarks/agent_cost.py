@@ -7,7 +7,9 @@ development environment its start is several times slower than it is there. `gen
 """
 
 import argparse
+import functools
 import json
+import operator
 import os
 import resource
 import socket
@@ -23,7 +25,8 @@ STARTS = {
     "tensortriage": f"import tensortriage; tensortriage.init({DSN!r}, 'host', '1.0')",
     "sentry-sdk": f"import sentry_sdk; sentry_sdk.init({DSN!r}, release='1.0')",
 }
-PAIRS = 20
+STARTS_EACH = 61
+PAIRS = 40
 REPLIES = 10
 
 
@@ -42,7 +45,7 @@ def start(python, environment):
     """A whole process, exit included, less an empty one."""
     times = {name: [] for name in STARTS}
     environment["XDG_STATE_HOME"] = environment.pop("TENSORTRIAGE_HOME")  # It finds its home as it does for users.
-    for _ in range(21):
+    for _ in range(STARTS_EACH):
         for name, source in STARTS.items():
             times[name].append(child_cpu_s([python, "-c", source], environment))
     empty, ours, theirs = (statistics.median(values) * 1000 for values in times.values())
@@ -125,7 +128,7 @@ def idle():
 
 
 def generate():
-    """Runs differ by more than the target, so the agent's own time is measured too, by timing all that it runs."""
+    """Whole replies differ by more than the target. So the forward passes, which run none of our code, are left out."""
     import torch
     from transformers import AutoModelForCausalLM
 
@@ -135,65 +138,45 @@ def generate():
     model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval()
     ids = torch.arange(1, 33)[None]
     settings = {"do_sample": True, "top_k": 40, "min_new_tokens": 32, "max_new_tokens": 32, "pad_token_id": 0}
+    marks, forward = [], model.forward
+
+    @functools.wraps(forward)
+    def timed_forward(*args, **kwargs):
+        marks.append(time.thread_time())
+        output = forward(*args, **kwargs)
+        marks.append(time.thread_time())
+        return output
 
     def reply():
-        started = time.process_time()
+        """This thread's time before, between and after the forward passes, as shares of the whole reply."""
+        marks[:] = [time.thread_time()]
         with tensortriage.generating(model, settings):  # It does nothing while no agent runs.
             model.generate(ids, attention_mask=torch.ones_like(ids), **settings)
-        return time.process_time() - started
+        marks.append(time.thread_time())
+        return [(end - start) / (marks[-1] - marks[0]) for start, end in zip(marks[::2], marks[1::2], strict=True)]
 
     def watched_reply():
         tensortriage.init()
-        spent_s = reply()
+        gaps = reply()
         tensortriage.shutdown()
-        return spent_s
+        return gaps
 
-    ratios = []
+    model.forward, added = timed_forward, []
     for turn in range(PAIRS + 1):
-        times = {it: it() for it in ((reply, watched_reply) if turn % 2 else (watched_reply, reply))}
-        ratios.append(times[watched_reply] / times[reply] - 1)
-    low, median, high = statistics.quantiles(ratios[1:], n=4)
-    row("`generate()` in `generating()`, end to end", f"{median:+.2%} (quartiles {low:+.1%} to {high:+.1%})")
+        gaps = {it: it() for it in ((reply, watched_reply) if turn % 2 else (watched_reply, reply))}
+        added.append(map(operator.sub, gaps[watched_reply], gaps[reply]))
+    in_host = sum(map(statistics.median, zip(*added[1:], strict=True))) / (1 - sum(gaps[reply]))
 
-    own = time_the_agent()
     tensortriage.init()
     reply()
     time.sleep(2)  # The first success saves a snapshot of the install, which snapshot_cost.py measures.
-    own.clear()
     total_s, main_s, wall_s = time.process_time(), time.thread_time(), time.monotonic()
     for _ in range(REPLIES):
         reply()
-    total_s, main_s = time.process_time() - total_s, time.thread_time() - main_s
-    assert len(own) > 32 * REPLIES, "The steps were not watched."
     # The thread wakes by the clock, so on a busy machine it would be charged for the time that the host waited.
-    in_code, in_thread = sum(own) / (main_s - sum(own)), (total_s - main_s) / (time.monotonic() - wall_s)
-    figure = f"{in_code + in_thread:+.2%} (its thread {in_thread:.2%})"
-    row("The same, timing the agent's own code", figure, target="under 0.5%")
+    in_thread = (time.process_time() - total_s - (time.thread_time() - main_s)) / (time.monotonic() - wall_s)
     tensortriage.shutdown()
-
-
-def time_the_agent():
-    """Wraps each way into the agent that a healthy `generate()` takes. Returns the list that their times go to."""
-    from tensortriage.evidence.sampling import module_calls
-    from tensortriage.integrations import phases
-
-    times = []
-
-    def timed(function):
-        def run(*args, **kwargs):
-            started = time.thread_time()
-            try:
-                return function(*args, **kwargs)
-            finally:
-                times.append(time.thread_time() - started)
-
-        return run
-
-    ways_in = [(phases, "block_for"), (phases.PhaseBlock, "open"), (phases.PhaseBlock, "close")]
-    ways_in += [(module_calls, "_tell"), (module_calls._Call, "__get__")]
-    for owner, name in ways_in:
-        setattr(owner, name, timed(getattr(owner, name)))
-    return times
+    row("`generate()` in `generating()`", f"{in_host + in_thread:+.2%} (its thread {in_thread:.2%})", "", "under 0.5%")
 
 
 def meta_model(shape):

@@ -16,7 +16,6 @@ from tensortriage.console import Console
 from tensortriage.evidence.block import activity_of, current_block
 from tensortriage.evidence.memory.timeline import Timeline
 from tensortriage.evidence.outcomes import Outcomes
-from tensortriage.outbox.history import Entry
 from tensortriage.outbox.outbox import Outbox
 from tensortriage.outbox.repeat_key import Key, key_of_chain, key_of_exceptions, key_of_text
 from tensortriage.plug_in_reports import PlugInReports, copy_for
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from tensortriage.deaths.finding import Finding, Witness
     from tensortriage.echoes import Echoes
     from tensortriage.evidence.activity import Activity
+    from tensortriage.outbox.history import Entry
     from tensortriage.outbox.usage import Counts
     from tensortriage.recoveries.watch import Recoveries
     from tensortriage_core.event import Event, ExceptionInfo, Mechanism
@@ -361,6 +361,7 @@ class Client:
         """The event as the user may see it, and as it may leave. The second is None if the host's filter drops it."""
         from tensortriage.evidence.environment.install import install_of
         from tensortriage.evidence.local_event import catalogue_of, examined, labelled
+        from tensortriage.outbox.history import Entry
         from tensortriage.privacy.public_event import public_event
         from tensortriage.remedies.offer import with_remedy
         from tensortriage_core.analysis import analyze

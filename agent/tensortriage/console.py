@@ -9,11 +9,11 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensortriage.outbox.history import Entry
 from tensortriage.runtime.chains import UNREPORTED, reported_as
 from tensortriage.runtime.guard import suppress
 
 if TYPE_CHECKING:
+    from tensortriage.outbox.history import Entry
     from tensortriage_core.event import Event
 
 HOLD_S = 0.5  # how long a diagnosis waits for a traceback that may never be printed
@@ -48,7 +48,7 @@ class Console:
     def drop(self, event_id: str) -> None:
         self._held.pop(event_id, None)
 
-    def under_traceback(self, entry: Entry | None) -> Callable[[], None] | None:
+    def under_traceback(self, entry: "Entry | None") -> Callable[[], None] | None:
         """The host is about to print this event's traceback. The result is to be called when it has."""
         if entry is None or (held := self._held.get(entry.event.id)) is None:
             return None

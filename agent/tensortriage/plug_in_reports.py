@@ -7,13 +7,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tensortriage.outbox.history import Entry
 from tensortriage.runtime.guard import suppress
 from tensortriage.runtime.ignore import is_ignored, is_ignored_name
 from tensortriage.runtime.threads import running_frames
 from tensortriage.settings import Settings, merge_options, plug_in_settings
 
 if TYPE_CHECKING:
+    from tensortriage.outbox.history import Entry
     from tensortriage_core.event import Event
 
 

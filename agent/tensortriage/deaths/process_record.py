@@ -138,8 +138,9 @@ class ProcessRecord:
     def _forget_survived_fault(self) -> None:
         """On Windows, faulthandler also dumps a fault that native code goes on to handle. Its thread then moves on."""
         with suppress(OSError):
-            if self._folder and (found := (path := self._folder / FAULT).stat()).st_size:
-                place = re.findall(rb"(?:Stack|Current thread).*\s+File .*, line (\d+)", path.read_bytes())[-1:]
+            if self._folder and (file := self._files.get(FAULT)) and (found := os.fstat(file.number)).st_size:
+                dump = (self._folder / FAULT).read_bytes()
+                place = re.findall(rb"(?:Stack|Current thread).*\s+File .*, line (\d+)", dump)[-1:]
                 has_moved = place and int(place[0]) not in [it.f_lineno for it in sys._current_frames().values()]
                 if (has_moved and sys.platform == "win32") or time.time() - found.st_mtime > SURVIVED_S:
                     self._emptied(FAULT)

@@ -9,7 +9,7 @@ from tensortriage.runtime.python import Python
 
 if TYPE_CHECKING:
     from tensortriage_core.event import Diagnosis, Event
-else:  # A quoted type in a NamedTuple starts Python's compiler, which would add a twelfth to our start.
+else:  # A quoted type in a NamedTuple starts Python's compiler, which is slow.
     Diagnosis = Event = Any
 
 MAX_EVENTS = 500

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from tensortriage.outbox import disk
 from tensortriage.outbox.consent import consented_destination, objection, publish_withdrawal
 from tensortriage.outbox.destination import Destination, destination_of
-from tensortriage.outbox.history import Entry, History
 from tensortriage.outbox.repeat_key import Key
 from tensortriage.outbox.repeats import Repeats
 from tensortriage.outbox.spool import Spool
@@ -16,6 +15,7 @@ from tensortriage.runtime.guard import guarded
 from tensortriage.settings import Settings
 
 if TYPE_CHECKING:
+    from tensortriage.outbox.history import Entry
     from tensortriage.outbox.sender import Say, Sender
     from tensortriage.outbox.usage import Counts
     from tensortriage.runtime.run_folder import RunFolder
@@ -45,7 +45,7 @@ class Outbox:
 
     def add(self, key: Key, entry: Entry, settings: Settings) -> bool:
         """Store an event and queue it. False if it is past the allowance, and is held to count the repeats to come."""
-        History(settings.home).add(entry)
+        _store(entry, settings)
         admitted, reason = self._repeats.admit(key, entry, settings), objection(settings)
         if settings.dsn and reason and settings.relayed_consent and settings is self.settings:
             self._say(f"tensortriage: This failure was not sent, because {reason}")
@@ -62,7 +62,7 @@ class Outbox:
 
     def add_copy(self, entry: Entry, settings: Settings) -> None:
         """Store and queue an event for a plug-in's own destination."""
-        History(settings.home).add(entry)
+        _store(entry, settings)
         self.send_stored(entry, settings)
 
     def send_stored(self, entry: Entry, settings: Settings) -> None:
@@ -134,6 +134,12 @@ class Outbox:
             if (consented := consented_destination(settings)) and consented.covers(destination):
                 self.deliver(settings)
                 break
+
+
+def _store(entry: Entry, settings: Settings) -> None:
+    from tensortriage.outbox.history import History
+
+    History(settings.home).add(entry)
 
 
 def _item_of(entry: Entry) -> Item:

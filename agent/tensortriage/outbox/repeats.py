@@ -1,19 +1,23 @@
 """Crash loops. Past its allowance a failure is no longer reported: one held event counts it, and is sent later."""
 
+from __future__ import annotations
+
 import os
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensortriage.outbox import disk
 from tensortriage.outbox.consent import consented_destination
-from tensortriage.outbox.history import Entry, History
 from tensortriage.outbox.repeat_key import Key
 from tensortriage.runtime.files import locked
 from tensortriage.runtime.threads import RLock
 from tensortriage.settings import Settings
+
+if TYPE_CHECKING:
+    from tensortriage.outbox.history import Entry, History
 
 ALLOWANCE = 10  # events for one failure in one window, over every process
 WINDOW_S = 600
@@ -24,11 +28,17 @@ class Repeats:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._folder, self._history = settings.home / "repeats", History(settings.home)
+        self._folder = settings.home / "repeats"
         self._looping: dict[Key, tuple[str, Entry]] = {}  # the tally's name and its held event
         self._unsaved: Counter[Key] = Counter()
         self._saved: Counter[str] = Counter()  # by this process
         self._counting, self._saving = RLock(), RLock()
+
+    @property
+    def _history(self) -> History:
+        from tensortriage.outbox.history import History
+
+        return History(self._folder.parent)
 
     def count(self, key: Key) -> Entry | None:
         """If this process is looping on a failure, count it in memory and return the held event."""

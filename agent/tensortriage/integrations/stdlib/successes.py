@@ -45,7 +45,7 @@ def watch_successes(agent: Agent, patches: Patches, _: object) -> None:
         if not has_given_up and not hasattr(sys, "last_value") and _ONLY_ASKS.isdisjoint(sys.argv):
             if _has_imported():
                 outcomes.note_success("exit")
-            if _is_host() and (recoveries := agent.client.recoveries):
+            if (recoveries := agent.client.recoveries) and _is_host():
                 recoveries.note_clean_exit()
         save()
 
