@@ -53,7 +53,8 @@ class Patches:
 
     def observe_result(self, owner: object, name: str, after: Callable[..., object]) -> None:
         """Call `after` with the result of each call that returns, followed by the call's arguments."""
-        original = getattr(owner, name)
+        held = vars(owner).get(name)
+        original = held.__func__ if isinstance(held, classmethod | staticmethod) else getattr(owner, name)
         is_finalizing, hide = sys.is_finalizing, hide_from_traceback
 
         @functools.wraps(original)
@@ -69,7 +70,7 @@ class Patches:
             return result
 
         hide_from_warnings(observed)
-        self.replace(owner, name, observed)
+        self.replace(owner, name, type(held)(observed) if isinstance(held, classmethod | staticmethod) else observed)
 
     def observe_awaited(self, owner: object, name: str, after: Callable[..., object]) -> None:
         """The same for a function that may be a coroutine's."""

@@ -1,4 +1,4 @@
-"""LoRAs that change nothing and losses that are NaN, in the real libraries. Their healthy twins give no event."""
+"""LoRAs and checkpoints that change nothing, and losses that are NaN, in the real libraries. Their healthy twins give no event."""
 
 from types import SimpleNamespace
 
@@ -42,6 +42,37 @@ def compiled_adapter(it):
 
 def in_pipeline(it, prefix):
     it.stable_diffusion().load_lora_weights(it.unet_lora(prefix))
+
+
+def with_prefix(it, prefix):
+    from safetensors.torch import load_file, save_file
+
+    file = it.saved(it.llama(), "m") + "/model.safetensors"
+    save_file({prefix + key: it.clone() for key, it in load_file(file).items()}, file, {"format": "pt"})
+    it.transformers.AutoModelForCausalLM.from_pretrained("m")
+
+
+def loaded_as(it, kind, model):
+    kind.from_pretrained(it.saved(model, "m"))
+
+
+CHECKPOINTS = {
+    "whole": (lambda it: with_prefix(it, ""), None),
+    "saved while compiled": (lambda it: with_prefix(it, "_orig_mod."), "checkpoint-key-mismatch/prefix"),
+    "a new head": (lambda it: loaded_as(it, it.transformers.AutoModelForSequenceClassification, it.llama()), None),
+    "another class": (lambda it: loaded_as(it, it.transformers.BertModel, it.llama()), "checkpoint-key-mismatch"),
+    "a UNet": (lambda it: loaded_as(it, it.diffusers.UNet2DConditionModel, it.unet()), None),
+    "a VAE as a UNet": (
+        lambda it: loaded_as(it, it.diffusers.UNet2DConditionModel, it.vae()),
+        "model-family-mismatch/wrong-role",
+    ),
+}
+
+
+@pytest.mark.parametrize(("load", "cause"), CHECKPOINTS.values(), ids=CHECKPOINTS)
+def test_a_checkpoint_is_an_event_only_if_it_filled_next_to_nothing(parts, hosts, load, cause):
+    load(parts)
+    assert causes(hosts) == [cause] * bool(cause)
 
 
 ADAPTERS = {

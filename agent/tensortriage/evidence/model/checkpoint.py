@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tensortriage.evidence.model.census import Census
@@ -119,13 +120,20 @@ def read_checkpoint(stack: Stack, subject: Subject | None, file: WeightsFile | N
     missing, unexpected = _listed_keys(stack.text, "Missing"), _listed_keys(stack.text, "Unexpected")
     if not (missing or unexpected) and subject and subject.involved and (looked_up or stack.is_about_meta):
         missing, unexpected = _compare(stack, subject.census, file)
-    checkpoint = Checkpoint(
+    checkpoint = replace(
+        key_differences(missing, unexpected),
         file=file.name if file else None,
         content=header.content,
         size_bytes=header.size_bytes,
         expected_bytes=header.expected_bytes if header.is_damaged else None,
         key=looked_up[0] if looked_up else None,
         nearest=_fitted(looked_up[1][:8]) if looked_up else (),
+    )
+    return None if checkpoint == Checkpoint() else checkpoint
+
+
+def key_differences(missing: list[str], unexpected: list[str]) -> Checkpoint:
+    return Checkpoint(
         missing=_fitted(collapse(missing)),
         missing_count=len(missing) or None,
         unexpected=_fitted(collapse(unexpected)),
@@ -133,7 +141,6 @@ def read_checkpoint(stack: Stack, subject: Subject | None, file: WeightsFile | N
         prefix=stray_prefix(unexpected, missing),
         model_prefix=stray_prefix(missing, unexpected),
     )
-    return None if checkpoint == Checkpoint() else checkpoint
 
 
 def _fitted(names: list[str]) -> tuple[str, ...]:

@@ -57,8 +57,20 @@ def _loaders(stack: Stack) -> Iterator[tuple[Scope, dict[str, Any]]]:
     """The frames of known loaders, the outermost first: a pipeline's loader calls others for its parts."""
     for scope in reversed(stack.scopes):
         if "load" in scope.function or scope.function.startswith(("from_", "__init__")):
-            place = f"{scope.module}:{scope.function}:{_owner(scope)}"
-            yield from ((scope, it) for it in knowledge("model_hosts")["loaders"] if re.search(it["frame"], place))
+            yield from ((scope, it) for it in _loaders_at(f"{scope.module}:{scope.function}:{_owner(scope)}"))
+
+
+def _loaders_at(place: str) -> list[dict[str, Any]]:
+    return [it for it in knowledge("model_hosts")["loaders"] if re.search(it["frame"], place)]
+
+
+def loaded_as(checkpoint: Checkpoint, path: str, library: str, model: Module) -> Checkpoint:
+    """With what the file is, and what was wanted if a library's `from_pretrained` made a model of another role."""
+    found = model_at(path)
+    identity = found.read(Deadline(HEADER_S).passed).identity if found else Identity()
+    loaders = _loaders_at(f"{library}.:from_pretrained:{_class_name(type(model))}")
+    wanted = next((it["role"] for it in loaders[:1] if not serves(identity, it["role"], it.get("also", ()))), None)
+    return replace(identified(checkpoint, identity), file=os.path.basename(path), wanted_role=wanted)
 
 
 def _owner(scope: Scope) -> str:

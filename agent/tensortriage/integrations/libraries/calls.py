@@ -7,10 +7,12 @@ from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
+from tensortriage.agent import Agent
 from tensortriage.evidence.block import current_block
 from tensortriage.integrations.phases import Phase, PhaseName, block_for
-from tensortriage.runtime.objects import entries, is_a
+from tensortriage.runtime.objects import attributes, entries, is_a, items
 from tensortriage.runtime.patches import Patches
+from tensortriage.runtime.threads import running_frames
 from tensortriage_core.sampler_settings import SETTING_NAMES
 
 # What a call works on, and its settings. None for a call that is no load or generation.
@@ -26,11 +28,24 @@ def mark(library: str, patches: Patches, owner: object, name: str, phase: PhaseN
         patches.surround(owner, name, partial(block_for, partial(_describe, library, phase, facts)))
 
 
-def mark_loaders(library: str, _: object, patches: Patches, module: ModuleType) -> None:
+def mark_loaders(library: str, agent: Agent, patches: Patches, module: ModuleType) -> None:
     for owner in list(vars(module).values()):
         if is_a(owner, type) and owner.__module__ == module.__name__:
             for name in ("from_pretrained", "from_single_file"):
                 mark(library, patches, owner, name, "load", source)
+            if "_load_pretrained_model" in vars(owner):
+                patches.observe_result(owner, "_load_pretrained_model", partial(_filled, agent, library))
+
+
+def _filled(agent: Agent, library: str, result: object, /, *args: object, **kwargs: object) -> None:
+    """A checkpoint that names none of a model's weights is loaded with a warning, and leaves them random."""
+    first, *rest = items(result) or [result]
+    info = attributes(first)  # transformers 5 returns a record, and the others a model and its lists of keys.
+    missing, unexpected = rest[:2] if len(rest) > 2 else map(info.get, ("missing_keys", "unexpected_keys"))
+    if missing and unexpected and running_frames()[0].f_code.co_name == "from_pretrained":  # and not `load_adapter`
+        from tensortriage.evidence.silent.weights import report_if_unloaded
+
+        report_if_unloaded(agent.client.capture_silent, library, (*args, *kwargs.values()), missing, unexpected)
 
 
 def source(*args: object, **kwargs: object) -> Facts:
