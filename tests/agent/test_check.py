@@ -181,6 +181,26 @@ def test_a_wrappers_prefix_and_a_broken_config_are_problems(tmp_path):
     assert problems(*check(tmp_path, status=1)) == ["checkpoint-corrupt/config"]
 
 
+def test_an_adapter_that_was_saved_while_compiled_is_a_problem(tmp_path):
+    write_safetensors(tmp_path / "adapter_model.safetensors", {"base_model.model._orig_mod.q.lora_A.weight": (2, 4)})
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    assert problems(*check(tmp_path, status=1)) == ["checkpoint-key-mismatch/prefix"]
+
+
+@pytest.mark.parametrize("context", [1000, 1001])
+def test_a_context_past_the_models_own_is_told(tmp_path, context):
+    write_llama(tmp_path, max_position_embeddings=1000)
+    text = CliRunner().invoke(main, ["check", str(tmp_path), "--context", str(context), "--vram", "8"]).output
+    assert ("made for only 1,000 tokens" in " ".join(text.split())) == (context > 1000)
+
+
+@pytest.mark.posix
+def test_a_dead_link_is_told_as_one(tmp_path):
+    (tmp_path / "m.safetensors").symlink_to(tmp_path / "gone")
+    [report] = check(tmp_path, status=1)
+    assert "is a link to a file that is not there" in report["problems"][0]["summary"]
+
+
 @pytest.mark.parametrize(
     ("machine", "expected"),
     [

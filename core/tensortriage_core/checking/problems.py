@@ -49,6 +49,11 @@ def _of_files(model: SavedModel) -> Iterator[Diagnosis]:
             step = "Close the program that holds it, or give your user the right to read it."
             yield Diagnosis("disk-or-permission", "certain", f"`{os.path.basename(path)}` cannot be read.", (), (step,))
             continue
+        if path in absent and os.path.islink(path):
+            summary = f"`{os.path.basename(path)}` is a link to a file that is not there."
+            step = "Connect the drive that it points to, or link it anew. If the file is gone, download it again."
+            yield Diagnosis("missing-weights-file", "certain", summary, (), (step,))
+            continue
         found = replace(evidence_of(model, path), prefix=None)
         if model.parts:
             found = replace(found, file=os.path.relpath(path, model.path))

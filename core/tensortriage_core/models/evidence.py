@@ -27,7 +27,7 @@ def evidence_of(model: SavedModel, path: str | None = None) -> Checkpoint:
         expected_bytes=header.expected_bytes if header.is_damaged else None,
         files=len(files) if absent else None,
         absent_files=len(absent) or None,
-        prefix=common_stray(model.layout.tensors),
+        prefix=common_stray([name.removeprefix("base_model.model.") for name in model.layout.tensors]),  # peft's own
     )
     return identified(found, model.identity)
 

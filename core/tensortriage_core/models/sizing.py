@@ -33,6 +33,7 @@ class Fit:
     max_context: int | None = None  # the most tokens that fit beside all the weights
     gpu_layers: int | None = None  # the most layers that fit at this context, if not all do
     layers: int | None = None
+    trained_context: int | None = None  # the most tokens that the model was made for
 
 
 class Size(NamedTuple):
@@ -88,11 +89,11 @@ def fit_of(model: SavedModel, size: Size, context: int | None, available_bytes: 
     context = context or min(DEFAULT_CONTEXT, size.max_context or DEFAULT_CONTEXT)
     needed = cache_bytes(cache, context)
     if available_bytes is None:
-        return Fit(weights, needed, context, layers=len(cache))
+        return Fit(weights, needed, context, layers=len(cache), trained_context=size.max_context)
     fits = weights + needed <= available_bytes
     longest = longest_context(cache, available_bytes - weights, max(size.max_context or 0, context * fits) or None)
     layers = None if fits else _layers_within(model, cache, context, available_bytes)
-    return Fit(weights, needed, context, available_bytes, fits, longest, layers, len(cache))
+    return Fit(weights, needed, context, available_bytes, fits, longest, layers, len(cache), size.max_context)
 
 
 def _layers_within(model: SavedModel, cache: list[CacheLayers], context: int, available_bytes: int) -> int:

@@ -40,6 +40,8 @@ def _memory(fit: Fit) -> Iterator[str]:
     cache_bytes = fit.kv_cache_bytes
     cache = f", and the cache {format_bytes(cache_bytes)} at {fit.context:,} tokens" if cache_bytes else ""
     yield f"The weights take {format_bytes(fit.weights_bytes)}{cache}."
+    if fit.context and fit.trained_context and fit.context > fit.trained_context:
+        yield f"The model was made for only {fit.trained_context:,} tokens."
     if fit.available_bytes is None:
         yield "No NVIDIA card was found, so give --vram to see what fits."
         return
