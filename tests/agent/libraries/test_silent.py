@@ -1,4 +1,4 @@
-"""LoRAs and checkpoints that change nothing, and losses that are NaN, in the real libraries. Their healthy twins give no event."""
+"""LoRAs and checkpoints that change nothing, and NaN losses, in the real libraries. Healthy twins give no event."""
 
 from types import SimpleNamespace
 

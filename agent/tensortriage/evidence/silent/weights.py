@@ -22,7 +22,7 @@ def report_if_unloaded(
     missing: Collection[str],
     unexpected: Collection[str],
 ) -> None:
-    """`capture` is the client's, for silent failures. The loader's `arguments` hold the model, and most often its files."""
+    """`capture` is the client's, for silent failures. The loader's `arguments` hold the model and its files."""
     values = [item for it in arguments for item in (it, *items(it)[:1])]
     model: Module = next((it for it in values if is_a(it, module_class())), None)
     names = {name for name, _ in named_parameters(model)}
