@@ -16,6 +16,7 @@ _NOT_PLUMBING = lazy_pattern(_KNOWN["plumbing"]["except"])
 _PLUMBING_FRAME = lazy_pattern("|".join(_KNOWN["plumbing"]["frames"]))
 _DISPATCHER = lazy_pattern(_KNOWN["plumbing"]["dispatchers"])
 _ZIPPED = lazy_pattern(_KNOWN["plumbing"]["zipped"])
+_CHECK = lazy_pattern(_KNOWN["plumbing"]["checks"])
 _PHASES = {phase: lazy_pattern(pattern, re.IGNORECASE) for phase, pattern in _KNOWN["phases"].items()}
 _WEAK_PHASES = {phase: lazy_pattern(pattern) for phase, pattern in _KNOWN["weak_phases"].items()}
 _DOWNLOAD_SUFFIX = lazy_pattern(r"-(?:main|master)$")
@@ -55,20 +56,21 @@ def stem_of(frame: Frame) -> str | None:
 @remembered
 def is_plumbing(frame: Frame) -> bool:
     """True for code that only reports the mistakes of its callers, such as `Module._apply`."""
+    # The embedded Python of a portable build prints its standard library's paths with no folder before them.
+    return was_plumbing(frame) or bool(_ZIPPED.match(frame.path) or _CHECK.match(frame.function))
+
+
+@remembered
+def was_plumbing(frame: Frame) -> bool:
+    """The same in signature version 1."""
     if top_folder(frame) in _PLUMBING_PACKAGES:
         return not _NOT_PLUMBING.match(frame.path)
-    return is_zipped(frame) or _PLUMBING_FRAME.match(f"{frame.path}:{frame.function}") is not None
+    return _PLUMBING_FRAME.match(f"{frame.path}:{frame.function}") is not None
 
 
 def is_dispatcher(frame: Frame) -> bool:
     """Whether a host only calls other code here, so that a stack which ends here does not show whose failure it is."""
     return _DISPATCHER.search(f"{frame.path}:{frame.function}") is not None
-
-
-@remembered
-def is_zipped(frame: Frame) -> bool:
-    """The embedded Python of a portable build prints its standard library's paths with no folder before them."""
-    return _ZIPPED.match(frame.path) is not None
 
 
 def frames_of(event: Event) -> list[Frame]:

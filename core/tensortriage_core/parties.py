@@ -15,6 +15,7 @@ from tensortriage_core.paths import HOSTS, PLUGIN_FOLDERS, SOURCE_FOLDERS
 from tensortriage_core.uses import failed_use, python_without, says_removed
 
 _KNOWN = knowledge("parties")
+_HOSTS = _KNOWN["hosts"] | {fork: _KNOWN["hosts"][origin] for fork, origin in _KNOWN["forks"].items()}
 _LOOKUP = lazy_pattern(_KNOWN["lookups"])
 _LIBRARY = lazy_pattern(_KNOWN["libraries"], re.VERBOSE)
 _INSTALLED = lazy_pattern(r"cannot import name \S+ from '(\w+)[\w.]*' \(\1/[\w/]+\.py\)")
@@ -80,11 +81,7 @@ def lacks_own_part(event: Event) -> Side | None:
     top = module[1].partition(".")[0]
     if user.kind == "plug-in":  # whose modules are named after its folder, or after that folder's whole path
         return user if top == "custom_nodes" or re.search(rf"(?:^|/){re.escape(user.name)}\.", module[1]) else None
-    own = (
-        _KNOWN["hosts"].get(user.name, {}).get("own", ())
-        if user.kind == "host"
-        else {top_folder(frame)} - _COMMON_NAMES
-    )
+    own = _HOSTS.get(user.name, {}).get("own", ()) if user.kind == "host" else {top_folder(frame)} - _COMMON_NAMES
     return user if top in own else None
 
 
@@ -107,7 +104,7 @@ def holder_by_name(message: str) -> str | None:
         is_library = use.kind == "name" and _LIBRARY.fullmatch(top) and top not in _KNOWN["typed_by_hand"]
         library = top if is_library and not re.search(_NOT_SKEW, message) else None
         return "ComfyUI" if re.match(_KNOWN["only_in_comfyui"], use.holder or "") else library
-    return "ComfyUI" if re.fullmatch(_KNOWN["hosts"]["ComfyUI"]["names"], top) else _library_of(top)
+    return "ComfyUI" if re.fullmatch(_HOSTS["ComfyUI"]["names"], top) else _library_of(top)
 
 
 def owner_in_frames(event: Event) -> str | None:
@@ -167,7 +164,7 @@ def _provider(error: ExceptionInfo, use: Use, user: Frame, event: Event) -> Side
     holder = use.holder or ""
     top = holder.partition(".")[0]
     side, host = _side_of(user, event), _host(user, event)
-    of_host = _KNOWN["hosts"].get(host.name, {}) if side and side.kind != "package" else {}
+    of_host = _HOSTS.get(host.name, {}) if side and side.kind != "package" else {}
     if use.kind in ("module", "name"):
         if top in of_host.get("modules", ()):
             return host

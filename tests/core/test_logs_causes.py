@@ -86,7 +86,10 @@ def test_a_reporters_sentence_is_no_failure(text):
     assert read_log(f"A wish\n\n{text}\n") == []
 
 
-@pytest.mark.parametrize("piece", ["Error a", "Failed to import a", "a_", "a: ", ", at N", "'a ", "A"])
+@pytest.mark.parametrize(
+    "piece",
+    ["Error a", "Failed to import a", "a_", "a: ", ", at N", "'a ", "A", "a OSError('a ", "a>1.1", 'got "', "a "],
+)
 def test_hostile_lines_are_read_quickly(piece):
     lines = "".join(f"{piece * 3000}{number}\n" for number in range(8))
     started = time.process_time()

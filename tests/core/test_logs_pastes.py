@@ -17,8 +17,62 @@ ANSWER = {
     "traceback": [frames(f"{PACK}:run")],
 }
 
+EXECUTOR = frames("ComfyUI/execution.py:recursive_execute", f"{PACK}:run")
+CUT = HEADER + frames(f"{PACK}:run")
+RESHAPE = "cannot reshape array of size 12 into shape (5,2)"
+
 # The text, and then the root cause's type, message and innermost function.
 PASTES = {
+    "a node's title with a colon": (
+        f"Error occurred when executing Tiles: Cut Grid V3:\n\nThe grid is empty\n\n{EXECUTOR}",
+        ("Error", "The grid is empty", "run"),
+    ),
+    "a message with a colon after a node's title": (
+        f"Error occurred when executing Tiles: Cutting Failed:\nno rows\n\n{EXECUTOR}",
+        ("Error", "Cutting Failed:\nno rows", "run"),
+    ),
+    "a dialog's message above the executor": (
+        f"The grid is empty.\n\n{EXECUTOR}",
+        ("Error", "The grid is empty.", "run"),
+    ),
+    "the reporter's words above the executor": (f"This is what I see\n{EXECUTOR}", ("Error", "", "run")),
+    "other output above other frames": ("Loading the grid\n" + frames(f"{PACK}:run"), ("Error", "", "run")),
+    "a repr in a title": (
+        '[Bug]: ValueError("the grid is empty")\n\nPlease help',
+        ("ValueError", "the grid is empty", None),
+    ),
+    "a repr in a sentence": ("It stops with OSError('no tiles left') each time", ("OSError", "no tiles left", None)),
+    "a symbol before the mark": ("\u26d4 [ERROR] the grid is empty", ("Error", "the grid is empty", None)),
+    "a quote after a verb": (
+        'With two tiles my server reports "Failed to cut a row"',
+        ("Error", "Failed to cut a row", None),
+    ),
+    "a stock message alone": (f"{RESHAPE}\nWhy?", ("ValueError", RESHAPE, None)),
+    "a stock message in a sentence": (f"I keep seeing {RESHAPE} with my tiles", ("ValueError", RESHAPE, None)),
+    "a stock message that lost its first quote": (
+        "Grid' object has no attribute 'rows",
+        ("AttributeError", "Grid' object has no attribute 'rows", None),
+    ),
+    "a marked line before a stock message in a sentence": (
+        f"Once I saw {RESHAPE} too\nERROR: the grid is empty",
+        ("Error", "the grid is empty", None),
+    ),
+    "an exit status in a sentence": (
+        "I see: tile process has terminated: exit status 3, why?",
+        ("Error", "tile process has terminated: exit status 3", None),
+    ),
+    "a cut traceback under a sentence that names its error": (
+        f"Help\n\nI think that 'grid' is not defined here.\nERROR: no icon\n\n\n\n\n{CUT}",
+        ("NameError", "'grid' is not defined", None),
+    ),
+    "a launcher's wrapper under a title that names its reason": (
+        f"AssertionError: no card\n\n```\n{CUT}RuntimeError: Error running command.\n```",
+        ("AssertionError", "no card", None),
+    ),
+    "a caught error in a warning, and then an abort": (
+        "Warning: ignoring 'Found no NVIDIA driver on your system'\nloading\nLLVM ERROR: the tile has no type",
+        ("NativeCrash", "Aborted", None),
+    ),
     "a system error's code at the start of a line": (
         "It says\n[WinError 5] Zugriff verweigert",
         ("OSError", "[WinError 5] Zugriff verweigert", None),
@@ -204,6 +258,10 @@ def test_a_missing_program_is_one_group_in_every_shell():
         "Successful: 100\nFailed: 0\nFehler: 0",
         "box:1:2 [0] misc/wrap.cc:9 NCCL WARN Failed to open libibverbs.so",
         "No solution found yet, but here is an idea",
+        'Write\n    raise ValueError("the grid is empty")\nor\n    error = OSError("no tiles left")',
+        'mock.fail(ValueError("the grid is empty"))',
+        "If a name is not defined, or an object has no attribute of that name, look again.",
+        "\u2705 [INFO] all tiles are cut",
     ],
 )
 def test_healthy_output_is_no_failure(text):

@@ -29,7 +29,26 @@ def wrapping(error):
     return whole(error, f"{PACK}:fetch") + CHAINED + whole(WRAPPER)
 
 
+def installing(output):
+    return whole(f"RuntimeError: Couldn't install tiles.\nError code: 1\n{output}", "webui/launch.py:run")
+
+
+NO_VERSION = "ERROR: Could not find a version that satisfies the requirement tiles{} (from versions: none)"
+BLAS = "hipBLAS error: Could not open the tile library"
+
 ONE_BUG = {
+    "a failed command, and its reason alone": (installing(NO_VERSION.format("==1.2")), NO_VERSION.format("==1.2")),
+    "specifiers": tuple(map(NO_VERSION.format, ("==1.2+cu118", ">=0.3.post1", "<2.0,>=1.0rc1"))),
+    "versions": tuple(whole(f"OSError: found tiles {it}") for it in ("1.2", "2.0.1+cpu", "3.0.dev20240101")),
+    "a home and another folder": tuple(f"Error: open {it}: read-only file system" for it in ("/home/ann", "/srv/a")),
+    "a library's error, with and without the abort": (
+        f"{BLAS}\nAborted (core dumped)",
+        f"Error: the worker stopped: error:{BLAS.partition(': ')[2]}",
+    ),
+    "a library's check helper": tuple(
+        HEADER + frames("env/site-packages/mixer/a.py:join", *inner) + "RuntimeError: failed"
+        for inner in ([], ["env/site-packages/mixer/b.py:HIP_CHECK"], ["env/site-packages/mixer/b.py:checkCudaErrors"])
+    ),
     "one allocator with no stack": (OOM.format(2), OOM.format(640)),
     "a plug-in's folders and ports": tuple(map(in_pack, ("ComfyUI-Tile-Node", "comfyui_tile@1_2", "sd-webui-tile"))),
     "a library's builds": tuple(whole(STOCK, f"/env/site-packages/{it}/a.py:mix") for it in ("mixer", "mixer_cuda")),
@@ -52,6 +71,11 @@ ONE_BUG = {
     ),
 }
 MANY_BUGS = {
+    "the reasons of a failed command": tuple(
+        map(installing, (NO_VERSION.format(""), "python: No module named pip", ""))
+    ),
+    "the reasons of an abort": tuple(f"{it}\nAborted (core dumped)" for it in (BLAS, "ggml-tile.c:9: odd rows", "")),
+    "exit statuses": tuple(whole(f"OSError: exit status {it}") for it in ("2", "127", "-2", "0x1f")),
     "allocators with no stack": (
         OOM.format(2),
         f"RuntimeError: {DRIVER_OOM}",

@@ -114,6 +114,8 @@ UNTOUCHED = [
     "cannot import name 'hf_hub_download_with_a_long_name'",
     "meta-llama/Llama-3.1-8B does not appear to have a file named config.json",
     "the prompt is too long",
+    "Could not start the tile host: No cards found",
+    "no route to host: connection refused",
     "'prompt' is too long for this model",
     "Checkpoint key 'a.weight' does not match 'b.weight'",
     "Command 'git' not found",
@@ -126,6 +128,20 @@ UNTOUCHED = [
 
 def event_with(message="", kind="ValueError", frames=(), **fields):
     return Event(source="agent", exceptions=(ExceptionInfo(kind, message, tuple(frames)),), **fields)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["host='{}'", "Host: {}", "Host: {}\nand more", "host: {} port: 22", "hostname={} is down", "host: {}.example x"],
+)
+@pytest.mark.parametrize("name", ["mybox", "no", "connection"])
+def test_any_word_in_the_place_of_a_hosts_name_is_hidden(form, name):
+    assert name not in scrub_text(form.format(name))
+
+
+@pytest.mark.parametrize("name", ["mybox", "nova", "the-box", "anna"])
+def test_a_hosts_name_is_hidden_inside_a_sentence(name):
+    assert scrub_text(f"Lost the host: {name} is down") == "Lost the host: <host> is down"
 
 
 @pytest.mark.parametrize(("path", "short"), PATHS.items())

@@ -264,3 +264,29 @@ def test_callers_of_a_zipped_standard_library_are_told_apart_and_still_find_thei
 def test_a_root_cause_in_a_zipped_standard_library_keeps_its_released_key():
     root = raised("KeyError: 'HOME'", "os.py:__getitem__")
     assert keys(root) <= keys(root, raised("RuntimeError: no home", "custom_nodes/a/nodes.py:run"))
+
+
+JOIN = "mixer/a.py:join"
+
+
+@pytest.mark.parametrize(
+    ("error", "lines", "released"),
+    [
+        (raised("OSError: exit status 127", JOIN), (), "dd0539031eae02231b4bfbbf0c5b5899"),
+        (raised("OSError: needs tiles>=1.2.post1", JOIN), (), "d62ba9c77f9671be005691b0b16dd0d0"),
+        (raised("OSError: open ~: denied", JOIN), (), "dc6e2824f975e10a27a237d9d5cefac0"),
+        (raised("OSError: the tile host: No cards found", JOIN), (), "07f7c79a9d578202dff7f9d62264a72e"),
+        (
+            raised("RuntimeError: Couldn't install tiles.", JOIN),
+            ("No module named pip",),
+            "f2786341b8c2d74d34c9d3d904d4e96c",
+        ),
+        (raised("RuntimeError: Couldn't install tiles.", JOIN), (), "f2786341b8c2d74d34c9d3d904d4e96c"),
+        (raised("NativeCrash: Aborted"), ("rocBLAS error: no tiles",), "3d1da8f364479c78d1e7a26e23499e2c"),
+        (raised("NativeCrash: Aborted"), (), "3d1da8f364479c78d1e7a26e23499e2c"),
+        (raised("OSError: failed", JOIN, "mixer/b.py:HIP_CHECK"), (), "37673b3ab1cba665631891fa809363e5"),
+    ],
+)
+def test_a_key_of_version_1_still_finds_its_group_and_is_given_to_no_new_one(error, lines, released):
+    signature = signature_for(event(error, native_lines=lines))
+    assert released in set(signature.keys) & set(signature.former_keys)

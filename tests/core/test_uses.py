@@ -5,6 +5,7 @@ import pytest
 from tensortriage_core.facets import facets_for
 from tensortriage_core.fixes import Example
 from tensortriage_core.fixes.examples import event_for
+from tensortriage_core.parties import skew_in_frames
 
 PLUG_IN = "custom_nodes/Tiles-main/nodes.py:apply"
 
@@ -25,3 +26,10 @@ PLUG_IN = "custom_nodes/Tiles-main/nodes.py:apply"
 )
 def test_frames_give_an_owner_only_where_they_leave_no_doubt(error, frames, owner):
     assert facets_for(event_for(Example(error, frames=tuple(frames)))).get("owner") == owner
+
+
+@pytest.mark.parametrize("host", ["stable-diffusion-webui", "Forge"])
+def test_a_fork_has_the_modules_of_the_host_that_it_came_from(host):
+    error, frame = "ImportError: cannot import name 'a' from 'modules.ui'", "extensions/tiles/scripts/grid.py:<module>"
+    skew = skew_in_frames(event_for(Example(error, frames=(frame,), facets={"app": host})))
+    assert (skew.user.name, skew.provider.name) == ("tiles", host)

@@ -7,9 +7,10 @@ from itertools import takewhile
 
 from tensortriage_core.event import ExceptionInfo
 from tensortriage_core.logs.failure import Failure
+from tensortriage_core.logs.lines import MAX_WIDTH, is_statement
 from tensortriage_core.logs.log import Log, numbered_matches
-from tensortriage_core.logs.messages import read_message, type_of
-from tensortriage_core.logs.patterns import CAPTIONS
+from tensortriage_core.logs.messages import UNKNOWN_TYPE, read_message, trim, type_of
+from tensortriage_core.logs.patterns import CAPTIONS, DIALOG_FRAMES
 from tensortriage_core.logs.streams import PASSAGE, Line
 from tensortriage_core.logs.syntax import HEADER, ExceptionLine
 
@@ -46,6 +47,7 @@ def join_fragments(log: Log, failures: list[Failure]) -> list[Failure]:
             partner = above
             frames = frames[::-1] if _is_upside_down(log, above, cut) else frames
         else:
+            _take_dialogs_message(log, cut)
             continue
         is_raised_there = cut.root.message and cut.root.message == partner.root.message
         kind = cut.root.type if is_raised_there else partner.root.type
@@ -53,6 +55,18 @@ def join_fragments(log: Log, failures: list[Failure]) -> list[Failure]:
         partner.is_untyped, partner.is_joined = False, True
         partner.start, partner.end = min(partner.start, cut.start), max(partner.end, cut.end)
     return failures
+
+
+def _take_dialogs_message(log: Log, cut: Failure) -> None:
+    """A dialog shows a message in any words, and under it the frames from the host's executor on, with no header."""
+    root, outermost = cut.root, cut.root.frames[0]
+    place = f"{outermost.path}:{outermost.function}".replace("\\", "/")
+    if root.message or not DIALOG_FRAMES.search(place) or HEADER.search(log.lines[cut.start]):
+        return
+    above = [line.strip() for line in log.lines[max(cut.start - 2, 0) : cut.start] if line.strip()]
+    if above and is_statement(message := trim(above[-1][:MAX_WIDTH])):
+        kind = type_of(message) if root.type == UNKNOWN_TYPE else root.type
+        cut.exceptions[0], cut.is_cut, cut.is_joined = replace(root, type=kind, message=message), False, True
 
 
 def _may_complete(failure: Failure) -> bool:

@@ -23,7 +23,8 @@ _CLIPPED_TYPES = {
     start + name[1:]: name for name in dir(builtins) if name.endswith("Error") for start in ("", name[0].lower())
 }
 _QUOTED = re.compile(r"""(['"])(\w{1,60} .+)\1\Z""")  # a whole sentence
-_REPEATED_MARK = re.compile(r"\A(?:(?:Error|ERROR): ){1,3}")
+_REPR = re.compile(r"""(?P<type>[A-Z]\w{1,60}(?:Error|Exception))\((['"])(?P<message>.+)\2,?\)\Z""")
+_REPEATED_MARK = re.compile(r"\A(?:(?:Error:|ERROR:?) ){1,3}")
 
 
 def end_lines(log: Log, count: int) -> Iterator[tuple[int, str]]:
@@ -51,6 +52,11 @@ def is_output(line: str) -> bool:
     return OUTPUT.match(line) is not None and not (is_code(line) or PROSE.search(line))
 
 
+def is_statement(line: str) -> bool:
+    """Whether a line could be an error's message: words that are no markup, aside, code or reporter's sentence."""
+    return line[:1].isalpha() and " " in line and not (is_code(line) or PROSE.search(line) or ASIDES.search(line))
+
+
 def is_code(line: str) -> bool:
     return _CODE.search(line) is not None
 
@@ -64,6 +70,8 @@ def line_failure(text: str, number: int, is_known: bool) -> Failure:
 
 def _exception(message: str) -> ExceptionInfo:
     """A selection that starts a letter late, or a retyped name, still tells one of Python's own types."""
+    if written := _REPR.match(message):
+        return ExceptionInfo(written["type"], written["message"])
     message = quoted[2] if (quoted := _QUOTED.match(message)) else message
     name, _, rest = message.partition(": ")
     return (
@@ -75,5 +83,5 @@ def _exception(message: str) -> ExceptionInfo:
 
 def is_diagnosed(message: str) -> bool:
     """A package that is not installed does not count, since programs say so in passing."""
-    event = Event(id="", source="log", exceptions=(ExceptionInfo(type_of(message), message),))
+    event = Event(id="", source="log", exceptions=(_exception(message),))
     return any(not it.id.startswith("missing-package") for it in builtin_catalogue().diagnose(event))

@@ -44,9 +44,11 @@ BOOKKEEPING = _any_of(_DATA["chains"]["bookkeeping"])
 
 CAPTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["captions"]]
 STATEMENTS = [re.compile(pattern) for pattern in _DATA["messages"]["statements"]]
-PHRASES = _any_of(_DATA["messages"]["phrases"])
+DIALOG_FRAMES = _any_of(_DATA["messages"]["dialog_frames"])
+_STOCK = [rf"(?<![\w.])(?:{pattern})" for patterns in _DATA["stock"].values() for pattern in patterns]
+PHRASES = _any_of([*(f"{pattern}.*" for pattern in _STOCK), *_DATA["messages"]["phrases"]])
 MARKS = [re.compile(pattern) for pattern in _DATA["messages"]["marks"]]
-MENTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["mentions"]]
+MENTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["mentions"]] + [_any_of(_STOCK)]
 SYMPTOMS = [re.compile(pattern) for pattern in _DATA["messages"]["symptoms"]]
 NODE_NAMES = _any_of(_DATA["messages"]["node_names"])
 TROUBLES = _any_of(_DATA["messages"]["troubles"])
@@ -59,7 +61,7 @@ LISTINGS = _any_of(_DATA["messages"]["listings"])
 ENDS = _any_of(_DATA["messages"]["ends"])
 TRAILERS = _any_of(_DATA["messages"]["trailers"])
 
-TYPES = _meanings("types")
+TYPES = _meanings("types") + [(re.compile(rf"\A(?:{it.pattern})"), kind) for it, kind in _meanings("stock")]
 
 _LAST_WORDS = _DATA["surroundings"]["last_words"]
 _NATIVE_LINES = _LAST_WORDS + _DATA["surroundings"]["native_lines"]

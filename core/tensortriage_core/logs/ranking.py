@@ -68,6 +68,7 @@ def rank(log: Log, starts: range) -> Ranked:
     found = list(distinct.values())
     traceback_ends = {failure.end for _, failure in found if failure.has_frames}  # which have their standing
     is_at_an_end = starts.start == 0 or starts.stop == len(log.lines)
+    found += _named_for_cut(log, found) if starts.start == 0 else []
     for last_resort, read in ((Standing.UNMARKED, read_unmarked), (Standing.MENTIONED, read_mentions)):
         if is_at_an_end and all(standing > last_resort for standing, _ in found):
             lines = (it for it in read(log) if it.start in starts and it.start not in traceback_ends)
@@ -75,6 +76,15 @@ def rank(log: Log, starts: range) -> Ranked:
     told = [failure.end for standing, failure in found if standing < Standing.HARMLESS]
     found += ((Standing.ECHO, failure) for failure in read_silent_end(log, told) if failure.start in starts)
     return _with_cause_first(log, _with_title_first(log, sorted(found, key=lambda pair: pair[0])[:_MAX_COMPARED]))
+
+
+def _named_for_cut(log: Log, found: Ranked) -> Ranked:
+    """The error that a title or a sentence names, for frames that end before theirs and so before its place too."""
+    cuts = [it for standing, it in found if it.is_cut and not it.root.message and standing < Standing.HARMLESS]
+    if not cuts or any(standing <= Standing.TITLE for standing, _ in found):
+        return []
+    named = (it for it in read_mentions(log) if it.root.type != UNKNOWN_TYPE and it.end < cuts[0].start)
+    return [(Standing.TITLE, it) for it in named if cuts[0].root.type in (UNKNOWN_TYPE, it.root.type)][:1]
 
 
 def _every_failure(log: Log) -> list[Failure]:

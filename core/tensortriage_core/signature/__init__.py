@@ -19,7 +19,7 @@ from tensortriage_core.event import (
     Signature,
 )
 from tensortriage_core.evidence import Evidence, Phase
-from tensortriage_core.frames import frames_of, is_plumbing, is_zipped, package_of
+from tensortriage_core.frames import frames_of, is_plumbing, package_of, was_plumbing
 from tensortriage_core.knowledge import knowledge
 from tensortriage_core.memo import remembered
 from tensortriage_core.records import clip_text
@@ -41,7 +41,6 @@ from tensortriage_core.signature.stackless import has_stack, own_keys
 
 MAX_TITLE = 160
 
-_ZIPPED_SINCE = 2  # the version from which a zipped standard library is plumbing
 _NAMES = knowledge("frames")["names"]
 _DEFAULT_FINGERPRINT = re.compile(r"\{\{\s*default\s*\}\}")
 
@@ -70,7 +69,8 @@ def _differs_from_version_1(event: Event) -> bool:
     exception = signed_exception(event)
     gist = gist_of(exception, event.native_lines)
     is_reworded = gist_of(exception, event.native_lines, 1) != gist
-    return is_reworded or (gist.scope == "device" and not exception.frames) or any(map(is_zipped, frames_of(event)))
+    has_new_plumbing = any(is_plumbing(frame) != was_plumbing(frame) for frame in frames_of(event))
+    return is_reworded or has_new_plumbing or (gist.scope == "device" and not exception.frames)
 
 
 def _sign(event: Event, version: int) -> Signature:
@@ -141,13 +141,13 @@ def signed_exception(event: Event, version: int = VERSION) -> ExceptionInfo:
     """The root cause, unless it says nothing and lies wholly in plumbing, as a `queue.Empty` does."""
     for exception in event.exceptions:
         own_code = any(_is_own(frame, version) for frame in exception.frames)
-        if own_code or gist_of(exception, ()).known or (exception.message and not exception.frames):
+        if own_code or gist_of(exception, (), version).known or (exception.message and not exception.frames):
             return exception
     return event.exceptions[0]
 
 
 def _is_own(frame: Frame, version: int) -> bool:
-    return not is_plumbing(frame) or (version < _ZIPPED_SINCE and is_zipped(frame))
+    return not (is_plumbing(frame) if version > 1 else was_plumbing(frame))
 
 
 def _responsible(frames: list[Frame], version: int, skip_kernels: bool) -> Frame | None:

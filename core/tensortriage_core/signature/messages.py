@@ -20,7 +20,7 @@ CUT = "…"
 Scope = Literal["frame", "package", "message", "device", "build"]
 
 _KNOWN = knowledge("messages")
-_MASKS = [(lazy_pattern(mask["pattern"]), mask["replacement"]) for mask in _KNOWN["masks"]]
+_MASKS = [(lazy_pattern(mask["pattern"]), mask) for mask in _KNOWN["masks"]]
 _WRAPPED = lazy_pattern(r"\s*(?:backend=\S+ raised:\s*)?(?:[\w.]{1,80}\.)?([A-Z]\w{0,60}(?:Error|Exception)): +(?=\S)")
 _AUTHORED, _STOCK = (lazy_pattern(_KNOWN["authored"][name]) for name in ("pattern", "except"))
 _PLACEHOLDER = lazy_pattern(r"<(?:text|value|url|path)>")
@@ -40,7 +40,7 @@ class Gist(NamedTuple):
 
 def gist_of(exception: ExceptionInfo, native_lines: Sequence[str], version: int = VERSION) -> Gist:
     native = "\n".join(native_lines)
-    reason = crash_reason(exception, native_lines)
+    reason = crash_reason(exception, native_lines, version)
     if reason is None:
         return _gist(exception.type, exception.message, native, version)
     gist = _gist(exception.type, reason, native, version)
@@ -77,10 +77,10 @@ def _marked(exception: ExceptionInfo, native_lines: Sequence[str]) -> tuple[Exce
     return replace(exception, message=message), lines
 
 
-def crash_reason(exception: ExceptionInfo, native_lines: Sequence[str]) -> str | None:
+def crash_reason(exception: ExceptionInfo, native_lines: Sequence[str], version: int = VERSION) -> str | None:
     """What native code said before it crashed. The last line of a kind counts: a report's prose comes first."""
     if exception.type == NATIVE_CRASH:
-        for reason in _KNOWN["crash_reasons"]:
+        for reason in (it for it in _KNOWN["crash_reasons"] if _applies(it, version)):
             for line in reversed(native_lines):
                 if match := re.search(reason["pattern"], line):
                     return match.expand(reason["text"]).strip()
@@ -111,29 +111,45 @@ def _gist(kind: str, message: str, native: str, version: int) -> Gist:
         kind, message = wrapped[1], message[wrapped.end() :]
     kind = usual_type(kind)
     lowered = f"{kind}: {message}".lower()
-    for template in (it for it in _KNOWN["templates"] if it.get("since", 1) <= version):
+    for template in (it for it in _KNOWN["templates"] if _applies(it, version)):
         if template["cue"] in lowered and (match := re.search(template.get("pattern", ""), f"{kind}: {message}")):
-            text = match.expand(template["text"]) if "text" in template else _plain(kind, message)
-            detail = _detail(template, f"{message}\n{native}")
+            text = match.expand(template["text"]) if "text" in template else _plain(kind, message, version)
+            if template.get("wraps"):
+                return _unwrapped(text, re.search(template["detail"], f"{message}\n{native}"), version)
+            detail = _detail(template, f"{message}\n{native}", version)
             if detail:
                 reasons += ("The message alone is ambiguous, so the key holds the line that gives the reason.",)
             text = ": ".join(filter(None, (text, detail)))
             return Gist(text, template.get("scope", "frame"), True, reasons, template.get("title", False), detail)
-    text = _plain(kind, message)
+    text = _plain(kind, message, version)
     scope: Scope = "package" if _AUTHORED.match(text) and not _STOCK.search(text) else "frame"
     return Gist(text, scope, reasons=(*reasons, "Kept the first sentence, without numbers and paths."))
 
 
-def _plain(kind: str, message: str) -> str:
-    return ": ".join(filter(None, (kind, _masked(first_sentence(message)))))
+def _unwrapped(wrapper: str, reason: re.Match[str] | None, version: int) -> Gist:
+    """The gist that a command's own error has when it is pasted alone."""
+    if reason is None:  # The bare text is a former key of every reason, and would lead them all to this group.
+        return Gist(f"{wrapper} (no known reason)", known=True)
+    text = _gist("Error", reason[0], "", version).text
+    why = "The error only says that a command failed, so the key holds the command's own reason."
+    return Gist(text, "message", known=True, reasons=(why,), detail=text)
 
 
-def _detail(template: dict[str, Any], text: str) -> str:
+def _applies(rule: dict[str, Any], version: int) -> bool:
+    return bool(rule.get("since", 1) <= version <= rule.get("until", VERSION))
+
+
+def _plain(kind: str, message: str, version: int) -> str:
+    return ": ".join(filter(None, (kind, _masked(first_sentence(message), version))))
+
+
+def _detail(template: dict[str, Any], text: str, version: int) -> str:
     match = re.search(template["detail"], text) if "detail" in template else None
-    return _masked(first_sentence(match[match.lastindex or 0])) if match else ""
+    return _masked(first_sentence(match[match.lastindex or 0]), version) if match else ""
 
 
-def _masked(text: str) -> str:
-    for pattern, replacement in _MASKS:
-        text = pattern.sub(replacement, text)
+def _masked(text: str, version: int = VERSION) -> str:
+    for pattern, mask in _MASKS:
+        if _applies(mask, version):
+            text = pattern.sub(mask["replacement"], text)
     return " ".join(text.split())[:MAX_GIST].rstrip(" .,:;")

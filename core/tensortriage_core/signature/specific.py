@@ -30,7 +30,7 @@ def specific_messages(kind: str, gist: Gist) -> list[str]:
     text = _OPTIONAL_ENDING.sub("", _TYPES.sub("", gist.text.removeprefix(f"{kind}: ")))
     if gist.scope in ("device", "build") or text == kind or not _is_specific(text):
         return []
-    reasons = (text[colon.end() :] for colon in reversed(list(re.finditer(": ", text))))
+    reasons = (text[colon.end() :] for colon in reversed(list(re.finditer(": |(?<=error):", text))))
     reason = (
         next((it for it in reasons if " " in it and _is_specific(it)), text)
         if kind in _UNTYPED or not gist.known
