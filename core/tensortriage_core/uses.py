@@ -11,12 +11,12 @@ _MAX_READ = 600
 
 _HOLDER, _NAME = r"(?P<holder>[\w.<>-]{1,200})", r"(?P<name>\w{1,100})"
 _CALL = rf"{_HOLDER}\(\)"
-# CPython's own wordings.
+# CPython's own wordings. A paste may lose the last quote.
 _WORDINGS: tuple[tuple[UseKind, str], ...] = (
     ("module", rf"No module named '{_HOLDER}'"),
-    ("name", rf"cannot import name '{_NAME}' from (?:partially initialized module )?'{_HOLDER}'"),
+    ("name", rf"cannot import name '{_NAME}' from (?:partially initialized module )?'{_HOLDER}(?:'|$)"),
     ("name", rf"(?:partially initialized )?module '?{_HOLDER}'? (?:from '.*' )?has no attribute '?{_NAME}"),
-    ("member", rf"(?:type object )?'{_HOLDER}' (?:object )?has no attribute '{_NAME}'"),
+    ("member", rf"(?:type object )?'{_HOLDER}' (?:object )?has no attribute '{_NAME}(?:'|$)"),
     ("member", rf"(?P<holder>[A-Z]\w{{1,100}}) has no attribute {_NAME}"),  # a tokenizer's own
     ("keyword", rf"{_CALL} got (?:an unexpected keyword|multiple values for) argument '{_NAME}'"),
     ("arguments", rf"{_CALL} (?:missing \d+ required|takes (?:from )?\d+ (?:to \d+ )?positional|takes no arguments)"),

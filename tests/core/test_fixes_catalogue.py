@@ -101,7 +101,7 @@ def test_no_install_command_takes_a_name_from_the_event():
     codes = (code for rule in RULES for text in texts_of(rule) for code in text.split("`")[1::2])
     commands = [code for code in codes if "install" in code]
     assert commands
-    from_our_table = ("cuda_build.", "triton_specifier")
+    from_our_table = ("cuda_build.", "triton_specifier", "known_package")
     assert [
         it for it in commands if not all(name.startswith(("local.", *from_our_table)) for name in names_in(it))
     ] == []

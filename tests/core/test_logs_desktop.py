@@ -47,7 +47,7 @@ REPORTS = {
     "an error inside a sentence": (
         'My first pull ended in "Error: max retries exceeded: EOF" and my cat is called Tom.',
         "max retries exceeded: EOF",
-        "network-unreachable",
+        "network-unreachable/broken-off",
     ),
     "a reporter who goes on after the error": ("KeyError: No tile here! I tried again.", "No tile here!", None),
     "a line above a traceback that is cut short": (

@@ -10,6 +10,7 @@ from tensortriage_core.fixes.model_values import MODEL_VALUES
 from tensortriage_core.fixes.torch_builds import cuda_build, triton_specifier
 from tensortriage_core.frames import is_dispatcher
 from tensortriage_core.gpus import identify_gpu, is_integrated
+from tensortriage_core.knowledge import knowledge
 from tensortriage_core.local_facts import LocalFacts
 from tensortriage_core.out_of_memory import read_allocator
 from tensortriage_core.parties import holder_by_name, import_across, lacks_own_part, names_a_library, using_frame
@@ -139,6 +140,13 @@ def _own_python(values: Values) -> str | None:
     return sentences[values["os"] in ("Linux", "macOS")] if sentences and not values.local.interpreter else None
 
 
+def _known_package(messages: tuple[str, ...]) -> str | None:
+    """The name comes from our own table, since anyone can publish a package under the name in a message."""
+    packages: dict[str, str] = knowledge("software")["plain_installs"]
+    missing = re.search(r"No module named \W?([\w.-]+)", messages[0])
+    return packages.get(missing[1]) if missing else None
+
+
 def _makes_images(values: Values) -> bool:
     return any(_IMAGE_CODE.search(text) for text in (str(values["host"]), *(values["frame"] or ())))
 
@@ -240,6 +248,7 @@ DERIVED: dict[str, Derive] = {
     "bundled_python": lambda values: _BUNDLED_PYTHONS.get((values["app"], values["os"])),
     "usual_python": lambda values: None if values.local.interpreter else values["bundled_python"],
     "own_python": _own_python,
+    "known_package": _from(_known_package, "message"),
     "host": _host,
     "writes_code": lambda values: not _NO_CODE_HOST.search(str(values["host"])),
     "trains": lambda values: values["phase"] == "train" or values["host"] in _TRAINERS,
