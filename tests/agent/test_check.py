@@ -153,6 +153,13 @@ def test_a_damaged_file_is_a_problem(tmp_path, spoil, cause):
     assert problems(*check(path, status=1)) == [f"checkpoint-corrupt{cause}"]
 
 
+def test_a_file_that_is_just_short_is_told_how_much_it_lacks(tmp_path):
+    file = write_llama(tmp_path) / "model.safetensors"
+    file.write_bytes(file.read_bytes()[:-100])
+    [report] = check(tmp_path, status=1)
+    assert "It lacks 100 bytes" in " ".join(report["problems"][0]["because"])
+
+
 def test_shards_are_one_model_and_a_missing_one_is_named(tmp_path):
     for number in (1, 3):
         write_safetensors(tmp_path / f"big-0000{number}-of-00003.safetensors", {f"{number}": (2,)})

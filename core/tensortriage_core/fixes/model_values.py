@@ -29,6 +29,11 @@ def _serves(values: Values) -> bool | None:
     return serves(Identity(values["checkpoint.role"], values["checkpoint.kind"]), wanted) if wanted else None
 
 
+def _lacking_bytes(values: Values) -> int | None:
+    expected, size = values["checkpoint.expected_bytes"], values["checkpoint.size_bytes"]
+    return int(expected - size) if expected and size is not None and expected > size else None
+
+
 def _card_bytes(values: Values) -> int | None:
     """Unknown if the model is spread over several devices, or the engine keeps a cache of its own making."""
     devices = set(values["tensors.device_map.device"] or ())
@@ -58,6 +63,7 @@ def _rounded_down(number: int) -> int:
 MODEL_VALUES: dict[str, Callable[[Values], Any]] = {
     "file.is": _what_it_is,
     "file.serves": _serves,
+    "file.lacking_bytes": _lacking_bytes,
     "file.folder": lambda values: folder_for(values["host"], values["checkpoint.role"]),
     "file.loader": lambda values: about_role(_host(values), values["checkpoint.role"]).get("loader"),
     "wanted.is": lambda values: describe(values["checkpoint.wanted_role"]),

@@ -55,7 +55,7 @@ TOLD = [
     ("draw(ip_adapter_image=picture())", "absent-part", "`pipe.load_ip_adapter(...)`"),
     ("draw(stable_diffusion(text_encoder=None))", "absent-part", "Pass `text_encoder=`"),
     ('draw(stable_diffusion("Img2ImgPipeline"), image=picture().convert("L"))', "layer-input", '.convert("RGB")'),
-    ("draw(stable_diffusion(unet=unet(cross_attention_dim=32)))", "unfit-part", "Use a `unet` and a base model"),
+    ("draw(stable_diffusion(unet=unet(cross_attention_dim=32)))", "unfit-part", "takes a size of 32, and was given 16"),
     ("bert()(ids()).pooler_output.argmax().float().backward()", "no-gradient", "`argmax`"),
     ("m = bert(); m.load_state_dict({'epoch': 1, 'model': m.state_dict()})", "nested", "`model.load_state_dict(check"),
     ("trainer(llama(), rows(tag=1), data_collator=lambda it: it[0]['tag']).train()", "dataset", "It is `tag`"),

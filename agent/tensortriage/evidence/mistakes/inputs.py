@@ -162,13 +162,13 @@ def layer_input(call: Call) -> Finding | None:
     if given is None or type(size) is not int or not shape_of(given) or (call.inside and name is None):
         return None
     holder = class_name(first.owner)
+    width = shape_of(given)[-1 if kind == "Linear" else min(1, len(shape_of(given)) - 1)]
     is_from_a_part = first.variables.get("prompt") is not None and name not in call.spelled
     if is_from_a_part and descends(first.owner, "DiffusionPipeline"):
-        parts = ((key, it) for key, it in attributes(first.owner).items() if entry and it is entry.owner)
-        return next((finding("unfit-part", holder=holder, name=key, found=class_name(it)) for key, it in parts), None)
+        parts = (key for key, it in attributes(first.owner).items() if entry and it is entry.owner)
+        return next((finding("unmatched-parts", holder=holder, name=it, given=width, limit=size) for it in parts), None)
     if kind == "Conv2d":
         return _channels(given, size, holder, name)
-    width = shape_of(given)[-1 if kind == "Linear" else min(1, len(shape_of(given)) - 1)]
     return finding(
         "layer-input", found="width", holder=holder, name=name, given=width, limit=size, shape=shape_text(given)
     )
