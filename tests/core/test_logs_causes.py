@@ -96,3 +96,33 @@ def test_hostile_lines_are_read_quickly(piece):
     read_log(lines + raised(NONE))
     read_log(f"{lines}error: {lines}")
     assert time.process_time() - started < 5
+
+
+@pytest.mark.parametrize(
+    ("pasted", "name"),
+    [("'tiles  what's wrong", "'tiles'"), ("'tiles，怎么办", "'tiles'"), ("'my tiles'", "'my tiles'")],
+)
+def test_words_after_a_name_with_no_closing_quote_are_the_reporters(pasted, name):
+    missing = "ModuleNotFoundError: No module named "
+    assert chain_of(raised(missing + pasted)) == [missing + name]
+
+
+@pytest.mark.parametrize(
+    ("code", "said", "cause"),
+    [
+        (5, "Zugriff verweigert", "/python-refused"),
+        (9009, r"'D:\My' is not recognized as an internal or external command,", "/path-with-space"),
+        (9009, r"'D:\Tools\python.exe' is not recognized as an internal or external command,", ""),
+        (9009, r"'D:\Tools\python' is not recognized as an internal or external command,", ""),
+        (9009, "'python' is not recognized as an internal or external command,", ""),
+    ],
+)
+def test_a_launcher_says_why_python_did_not_start(code, said, cause):
+    event = read_log(f"It stops\n\nCouldn't launch python\n\nexit code: {code}\n\nstderr:\n{said}\n")[0]
+    assert event.diagnoses[0].id == f"missing-program{cause}"
+
+
+@pytest.mark.parametrize(("compiler", "system"), [("14.0.3 (clang-1403.0.22.14.1)", "macOS"), ("18.1.8 ", None)])
+def test_only_apples_compiler_in_pythons_banner_shows_a_mac(compiler, system):
+    event = read_log(f"Python 3.11.4 (main, Jun 20 2023, 17:23:00) [Clang {compiler}]\n{NONE}\n")[0]
+    assert event.facets.get("os") == system

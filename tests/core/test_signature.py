@@ -290,3 +290,37 @@ JOIN = "mixer/a.py:join"
 def test_a_key_of_version_1_still_finds_its_group_and_is_given_to_no_new_one(error, lines, released):
     signature = signature_for(event(error, native_lines=lines))
     assert released in set(signature.keys) & set(signature.former_keys)
+
+
+UNEVEN = "The tile count must be even for this grid"
+REFUSED = "ValidationError: 1 validation error for Grid\ntiles\n  {} [type={}, input_value=3, input_type=int]"
+NO_DLL = 'OSError: [WinError 126] Not found. Error loading "torch/lib/{}.dll" or one of its dependencies.'
+
+
+def current_keys(line, *frames):
+    signature = signature_for(event(raised(line, *frames)))
+    return set(signature.keys) - set(signature.former_keys)
+
+
+@pytest.mark.parametrize(
+    ("line", "plain"),
+    [
+        (f"Error: Value error, {UNEVEN}", f"ValueError: {UNEVEN}"),
+        (REFUSED.format(f"Value error, {UNEVEN}", "value_error"), f"ValueError: {UNEVEN}"),
+        ("RuntimeError: Could not allocate tensor with 64 bytes.", OOM.format("2.00 MiB")),
+        ("ModuleNotFoundError: No module named 'tiles怎么办", "ModuleNotFoundError: No module named 'tiles'"),
+    ],
+)
+def test_another_wording_of_an_error_has_its_keys_and_keeps_the_released_one(line, plain):
+    assert current_keys(line, JOIN) == current_keys(plain, JOIN)
+    assert signature_for(event(raised(line, JOIN))).former_keys
+
+
+def test_pydantics_other_errors_lead_no_value_error_to_their_group():
+    value_error = raised(REFUSED.format(f"Value error, {UNEVEN}", "value_error"), JOIN)
+    assert keys(value_error).isdisjoint(current_keys(REFUSED.format("Field required", "missing"), JOIN))
+
+
+@pytest.mark.parametrize("frames", [(), ("torch/__init__.py:<module>",)])
+def test_two_missing_dlls_share_only_a_former_key(frames):
+    assert current_keys(NO_DLL.format("shm"), *frames).isdisjoint(keys(raised(NO_DLL.format("uv"), *frames)))

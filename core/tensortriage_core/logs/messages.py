@@ -15,6 +15,7 @@ _MAX_STRANGERS = 6  # lines in a row that are not the message's
 _WRAPPED_INDENT = 24  # of the column in which a logger wraps a long line
 _LIST_ITEM = re.compile(r"(?:[-*]|\d{1,2}[.)]) ")
 _CLOSING_QUOTE = re.compile(r'["”](?=[^"”]*$)')
+_OPEN_NAME = re.compile(r"(No module named '[\w.]{1,200})[\s，。？](?!.*['’`](?![a-z])).*")  # then the reporter's words
 _OUTER_PREFIX = re.compile(r".{1,120}?\]: ")  # journald's, before the logger's own
 _FIELD = re.compile(r"\w\S*$")
 _DIGITS = str.maketrans("123456789", "0" * 9)
@@ -27,6 +28,7 @@ def type_of(message: str) -> str:
 
 def trim(text: str, before: str = "") -> str:
     """One line of a message, without the output that ran into it and the Markdown that closed around it."""
+    text = _OPEN_NAME.sub(r"\1'", text)
     if trailer := TRAILERS.search(text):
         text = text[: trailer.start()]
     text = text.rstrip()

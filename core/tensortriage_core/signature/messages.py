@@ -22,6 +22,9 @@ Scope = Literal["frame", "package", "message", "device", "build"]
 _KNOWN = knowledge("messages")
 _MASKS = [(lazy_pattern(mask["pattern"]), mask) for mask in _KNOWN["masks"]]
 _WRAPPED = lazy_pattern(r"\s*(?:backend=\S+ raised:\s*)?(?:[\w.]{1,80}\.)?([A-Z]\w{0,60}(?:Error|Exception)): +(?=\S)")
+_VALUE_ERROR = lazy_pattern(
+    r"(?s)(?:1 validation error for \S{1,100}\s+(?:\S{1,200}\s+)?)?Value error, (.+?)(?: \[type=value_error|\Z)"
+)
 _AUTHORED, _STOCK = (lazy_pattern(_KNOWN["authored"][name]) for name in ("pattern", "except"))
 _PLACEHOLDER = lazy_pattern(r"<(?:text|value|url|path)>")
 # With the rest of a path that it is in, which a mask would otherwise replace, placeholder and all.
@@ -62,6 +65,7 @@ def sentence_of(exception: ExceptionInfo, native_lines: Sequence[str]) -> str:
     """The masked first sentence and its reason, in the program's own words even where the message is a known one."""
     exception, native_lines = _marked(exception, native_lines)
     message = crash_reason(exception, native_lines) or exception.message
+    message = refused[1] if (refused := _VALUE_ERROR.match(message)) else message
     sentence = first_sentence(message)
     is_cut = len(sentence) < len(message.strip().rstrip(".")) or len(sentence) > MAX_GIST or "{" in sentence
     return ": ".join(filter(None, (_masked(sentence), gist_of(exception, native_lines).detail))) + CUT * is_cut
@@ -109,6 +113,9 @@ def _gist(kind: str, message: str, native: str, version: int) -> Gist:
     while wrapped := _WRAPPED.match(message):
         reasons = (f"The {kind} only quotes a {wrapped[1]}.",)
         kind, message = wrapped[1], message[wrapped.end() :]
+    if version > 1 and (refused := _VALUE_ERROR.match(message)):
+        reasons = ("pydantic only quotes a ValueError.",)
+        kind, message = "ValueError", refused[1]
     kind = usual_type(kind)
     lowered = f"{kind}: {message}".lower()
     for template in (it for it in _KNOWN["templates"] if _applies(it, version)):

@@ -150,4 +150,8 @@ def _system(statements: str, text: str) -> str | None:
         r"^\W*(?:OS|(?:Python )?platform|Operating System)\W{1,30}(windows|nt\b|linux|ubuntu|debian|centos|mac|darwin)",
         r"\b(win(?:dows)? ?1[01]|macOS|Ubuntu)\b",
     )
-    return normalize("os", stated) if stated else None
+    if stated:
+        return normalize("os", stated)
+    return (
+        "macOS" if re.search(r"\[Clang [\d.]{1,12} \(clang-\d", text) else None
+    )  # Python's banner, with Apple's build
