@@ -95,7 +95,7 @@ for thread in threading.enumerate():
 print(threading.enumerate()[1:], threading.Thread().name)
 """,
     "raises_from_a_handler_that_drops_its_arguments": """
-import logging, os, signal
+import logging, os, signal, time
 logging.getLogger().addHandler(logging.NullHandler())
 def on_alarm(number, frame):
     del number, frame
@@ -108,7 +108,7 @@ for attempt in range(100):
         while signal.getitimer(signal.ITIMER_REAL)[0]:
             try: {}[os.urandom(attempt % 2).hex()]
             except KeyError: logging.exception("retrying")
-        sum(range(100_000))
+        time.sleep(0.5)  # On a busy machine the signal can come well after the timer has run out.
     except OSError:
         met += 1
 print(met)
