@@ -80,16 +80,16 @@ def dying_with_parent() -> Callable[[], object] | None:
     return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
 
 
-def successor(execs: dict[int, float]) -> "psutil.Process | None":
+def successor(read_execs: Callable[[], dict[int, float]]) -> "psutil.Process | None":
     """On Windows `exec` starts a child and ends its caller. This is such a child that still runs."""
-    if not execs:
-        return None
-    import psutil
+    execs: dict[int, float] = {}
+    while execs != (execs := read_execs()):  # The child may call `exec` too, and end, while it is looked for.
+        import psutil
 
-    for process in psutil.process_iter(["ppid", "create_time"]):
-        called_at = execs.get(process.info["ppid"])
-        if called_at and -_CLOCK_SLACK_S < (process.info["create_time"] or 0) - called_at < _EXEC_S:
-            return process
+        for process in psutil.process_iter(["ppid", "create_time"]):
+            called_at = execs.get(process.info["ppid"])
+            if called_at and -_CLOCK_SLACK_S < (process.info["create_time"] or 0) - called_at < _EXEC_S:
+                return process
     return None
 
 

@@ -69,7 +69,7 @@ class Supervisor:
             with guarded("resume"):
                 self._client.outbox.resume()
             pid, code = host.pid, self._watch(host)
-            while self._run_folder and (restarted := successor(self._run_folder.execs())):
+            while self._run_folder and (restarted := successor(self._run_folder.execs)):
                 pid, code = restarted.pid, self._watch(restarted)
             forwarder.close()
             with guarded("run"):
