@@ -53,8 +53,7 @@ class Patches:
 
     def observe_result(self, owner: object, name: str, after: Callable[..., object]) -> None:
         """Call `after` with the result of each call that returns, followed by the call's arguments."""
-        held = vars(owner).get(name)
-        original = held.__func__ if isinstance(held, classmethod | staticmethod) else getattr(owner, name)
+        original, as_held = _unwrapped(vars(owner)[name] if name in vars(owner) else getattr(owner, name))
         is_finalizing, hide = sys.is_finalizing, hide_from_traceback
 
         @functools.wraps(original)
@@ -70,7 +69,7 @@ class Patches:
             return result
 
         hide_from_warnings(observed)
-        self.replace(owner, name, type(held)(observed) if isinstance(held, classmethod | staticmethod) else observed)
+        self.replace(owner, name, as_held(observed))
 
     def observe_awaited(self, owner: object, name: str, after: Callable[..., object]) -> None:
         """The same for a function that may be a coroutine's."""
@@ -101,11 +100,8 @@ class Patches:
         """
         from tensortriage.runtime.wrappers import wrap
 
-        original = vars(owner)[name]
-        if isinstance(original, classmethod | staticmethod):
-            self.replace(owner, name, type(original)(wrap(original.__func__, around)))
-        else:
-            self.replace(owner, name, wrap(original, around))
+        original, as_held = _unwrapped(vars(owner)[name])
+        self.replace(owner, name, as_held(wrap(original, around)))
 
     def replace(self, owner: object, name: str, new: Any) -> None:
         is_builtin = isinstance(owner, ModuleType) and isinstance(getattr(owner, name, None), BuiltinFunctionType)
@@ -133,6 +129,11 @@ class Patches:
         while self._undo_steps:
             with guarded("undo"):
                 self._undo_steps.pop()()
+
+
+def _unwrapped(held: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """The function in any kind of method, and what makes that kind of another function."""
+    return (held.__func__, type(held)) if isinstance(held, classmethod | staticmethod) else (held, lambda it: it)
 
 
 def _like_builtin(original: Any, wrapper: Any) -> Any:

@@ -152,6 +152,5 @@ def _system(statements: str, text: str) -> str | None:
     )
     if stated:
         return normalize("os", stated)
-    return (
-        "macOS" if re.search(r"\[Clang [\d.]{1,12} \(clang-\d", text) else None
-    )  # Python's banner, with Apple's build
+    has_apples_python = re.search(r"\[Clang [\d.]{1,12} \(clang-\d", text)  # by its banner
+    return "macOS" if has_apples_python else None
