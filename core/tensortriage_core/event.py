@@ -62,8 +62,13 @@ class Signature:
     reasons: tuple[str, ...] = ()
     package: str | None = None  # whose code is responsible
     frame: Frame | None = None  # the responsible frame
-    former_keys: tuple[str, ...] = ()  # those of `keys` that only find a group which an earlier release made
+    former_keys: tuple[str, ...] = ()  # which only find a group that an earlier release made
     message_keys: tuple[str, ...] = ()  # which only join a paste with no stack to another event
+
+    @property
+    def all_keys(self) -> tuple[str, ...]:
+        """With the former keys that stood for several bugs, which `keys` leaves out."""
+        return tuple(dict.fromkeys((*self.keys, *self.former_keys)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,4 +38,4 @@ def test_two_pastes_do_not_match_each_other():
 def test_a_message_with_hidden_words_keeps_its_released_key():
     signature = raised("ValueError: Cannot encode '<text>' here").signature
     assert signature.text == "ValueError: Cannot encode <hidden> here | tts speak"
-    assert signature.keys[1:] == signature.former_keys == raised("ValueError: Cannot encode").signature.keys
+    assert signature.all_keys[1:] == signature.former_keys == raised("ValueError: Cannot encode").signature.keys

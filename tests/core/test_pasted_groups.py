@@ -39,6 +39,13 @@ BLAS = "hipBLAS error: Could not open the tile library"
 ONE_BUG = {
     "a failed command, and its reason alone": (installing(NO_VERSION.format("==1.2")), NO_VERSION.format("==1.2")),
     "specifiers": tuple(map(NO_VERSION.format, ("==1.2+cu118", ">=0.3.post1", "<2.0,>=1.0rc1"))),
+    "a remark in brackets": (NO_VERSION.format(""), NO_VERSION.format("").partition(" (")[0]),
+    "a quote inside a sentence": (WRAPPER, f"It stops with the '{WRAPPER}' message each time"),
+    "a reason behind a stock phrase": (BLAS, f"Error: llama runner process has terminated: {BLAS}"),
+    "a card that lacks an operation, whoever asks for it": tuple(
+        whole("RuntimeError: CUDA error: operation not supported", f"ComfyUI/comfy/sd.py:{it}")
+        for it in ("load", "run")
+    ),
     "versions": tuple(whole(f"OSError: found tiles {it}") for it in ("1.2", "2.0.1+cpu", "3.0.dev20240101")),
     "a home and another folder": tuple(f"Error: open {it}: read-only file system" for it in ("/home/ann", "/srv/a")),
     "a library's error, with and without the abort": (
@@ -107,4 +114,4 @@ def test_a_group_each(case):
 @pytest.mark.parametrize("text", MANY_BUGS["allocators with no stack"])
 def test_a_fault_with_no_stack_still_finds_its_released_group(text):
     signature = read_log(text)[0].signature
-    assert signature.keys[1:] == signature.former_keys == ("cf940c0a3771e4cea0edb128308a15c1",)
+    assert signature.all_keys[1:] == signature.former_keys == ("cf940c0a3771e4cea0edb128308a15c1",)

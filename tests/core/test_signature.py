@@ -258,12 +258,14 @@ def test_a_message_with_a_new_wording_keeps_the_key_that_version_1_gave_it():
 def test_callers_of_a_zipped_standard_library_are_told_apart_and_still_find_their_released_group():
     errors = (raised(NO_FILE, f"custom_nodes/{it}/nodes.py:run", "pathlib.py:open") for it in "ab")
     one, other = (signature_for(event(it)) for it in errors)
-    assert set(one.keys) & set(other.keys) == set(one.former_keys) == {"ed511220324a1c4258db890adce70089"}
+    assert set(one.keys).isdisjoint(other.keys)
+    assert set(one.former_keys) == set(other.former_keys) == {"ed511220324a1c4258db890adce70089"}
 
 
 def test_a_root_cause_in_a_zipped_standard_library_keeps_its_released_key():
     root = raised("KeyError: 'HOME'", "os.py:__getitem__")
-    assert keys(root) <= keys(root, raised("RuntimeError: no home", "custom_nodes/a/nodes.py:run"))
+    chain = event(root, raised("RuntimeError: no home", "custom_nodes/a/nodes.py:run"))
+    assert keys(root) <= set(signature_for(chain).former_keys)
 
 
 JOIN = "mixer/a.py:join"
@@ -289,7 +291,7 @@ JOIN = "mixer/a.py:join"
 )
 def test_a_key_of_version_1_still_finds_its_group_and_is_given_to_no_new_one(error, lines, released):
     signature = signature_for(event(error, native_lines=lines))
-    assert released in set(signature.keys) & set(signature.former_keys)
+    assert released in signature.former_keys
 
 
 UNEVEN = "The tile count must be even for this grid"
@@ -322,5 +324,11 @@ def test_pydantics_other_errors_lead_no_value_error_to_their_group():
 
 
 @pytest.mark.parametrize("frames", [(), ("torch/__init__.py:<module>",)])
-def test_two_missing_dlls_share_only_a_former_key(frames):
-    assert current_keys(NO_DLL.format("shm"), *frames).isdisjoint(keys(raised(NO_DLL.format("uv"), *frames)))
+def test_two_missing_dlls_share_no_key(frames):
+    assert keys(raised(NO_DLL.format("shm"), *frames)).isdisjoint(keys(raised(NO_DLL.format("uv"), *frames)))
+
+
+@pytest.mark.parametrize(("module", "is_one_bug"), [("tile_kernels", True), ("cv2", False), ("yaml", False)])
+def test_a_missing_module_names_its_bug_unless_many_programs_import_it(module, is_one_bug):
+    line = f"ModuleNotFoundError: No module named '{module}'"
+    assert bool(keys(raised(line)) & keys(raised(line, JOIN))) == is_one_bug

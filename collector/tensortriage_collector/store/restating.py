@@ -74,7 +74,7 @@ def _sign_again(
 ) -> None:
     worded = set(connection.scalars(select(wordings.c.number).where(wordings.c.group_id == group_id)))
     for event, number, *_ in outlines:
-        if event.signature and (brought := keys.intersection(event.signature.keys)):
+        if event.signature and (brought := keys.intersection(event.signature.all_keys)):
             keys -= brought
             taking = update(group_keys).where(group_keys.c.group_id == group_id).values(number=number)
             connection.execute(taking.where(group_keys.c.key.in_(brought)))

@@ -75,7 +75,7 @@ class Rule:
 
     def _position(self, scope: Scope) -> int | None:
         fix, event = self.fix, scope.values.event
-        if fix.signature_keys and not (event.signature and set(event.signature.keys) & set(fix.signature_keys)):
+        if fix.signature_keys and not (event.signature and set(event.signature.all_keys) & set(fix.signature_keys)):
             return None
         if any(event.facets.get(name, "").casefold() != value.casefold() for name, value in fix.facets.items()):
             return None

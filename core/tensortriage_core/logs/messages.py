@@ -15,6 +15,7 @@ _MAX_STRANGERS = 6  # lines in a row that are not the message's
 _WRAPPED_INDENT = 24  # of the column in which a logger wraps a long line
 _LIST_ITEM = re.compile(r"(?:[-*]|\d{1,2}[.)]) ")
 _CLOSING_QUOTE = re.compile(r'["”](?=[^"”]*$)')
+_CLOSING_APOSTROPHE = re.compile(r"'(?!\w)(?=[^']*$)")
 _OPEN_NAME = re.compile(r"(No module named '[\w.]{1,200})[\s，。？](?!.*['’`](?![a-z])).*")  # then the reporter's words
 _OUTER_PREFIX = re.compile(r".{1,120}?\]: ")  # journald's, before the logger's own
 _FIELD = re.compile(r"\w\S*$")
@@ -35,6 +36,8 @@ def trim(text: str, before: str = "") -> str:
     for mark in ("`", "**"):
         if text.count(mark) % 2 and (text.endswith(mark) or before.count(mark) % 2):
             text = text.rpartition(mark)[0].rstrip()
+    if before.endswith(" '") and text.count("'") % 2:
+        return _CLOSING_APOSTROPHE.split(text)[0]
     is_quoted = before.rstrip().endswith(('"', "“")) and (text.count('"') % 2 or "”" in text)
     return _CLOSING_QUOTE.split(text)[0] if is_quoted else text
 

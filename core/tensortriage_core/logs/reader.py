@@ -77,7 +77,7 @@ class Reading:
         for index, event in enumerate(_events(survey, issue, time)):
             event = analyze(replace(event, id=_digest([origin, str(index)])), catalogue)
             # Beside a report, only another traceback is a failure of its own.
-            if not known or (event.signature and event.signature.frame and known.isdisjoint(event.signature.keys)):
+            if not known or (event.signature and event.signature.frame and known.isdisjoint(event.signature.all_keys)):
                 self.events.append(event)
         self.events = list({event.id: event for event in self.events}.values())[:MAX_EVENTS]
         if issue:  # It is known by its address, whatever id a report in it claims.

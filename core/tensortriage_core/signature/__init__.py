@@ -61,8 +61,18 @@ def _signature(
     signature = _sign(event, VERSION)
     if _has_fingerprint(event) or not _differs_from_version_1(event):
         return signature
-    former = tuple(key for key in own_keys(_sign(event, 1)) if key not in signature.keys)
-    return replace(signature, keys=(*signature.keys, *former), former_keys=(*signature.former_keys, *former))
+    released = _sign(event, 1)
+    former = tuple(key for key in own_keys(released) if key not in signature.all_keys)
+    shown = [key for key in former if key in released.keys and _is_only_reworded(event, signature, released)]
+    return replace(signature, keys=(*signature.keys, *shown), former_keys=(*signature.former_keys, *former))
+
+
+def _is_only_reworded(event: Event, signature: Signature, released: Signature) -> bool:
+    """Whether version 1 named the same code and reason. If not, its key stood for bugs that are now told apart."""
+    exception = signed_exception(event)
+    new, old = (gist_of(exception, event.native_lines, version) for version in (VERSION, 1))
+    is_same_reason = (new.kind, new.detail) == (old.kind, old.detail) and old.scope != "device"
+    return has_stack(released) and released.frame == signature.frame and is_same_reason
 
 
 def _differs_from_version_1(event: Event) -> bool:
@@ -186,7 +196,7 @@ def _with_placeholders(signature: Signature, texts: list[str], is_cut: bool) -> 
     return replace(
         signature,
         text=clip_text(texts[0]),
-        keys=(*map(_key, texts), *signature.keys),
+        keys=(*map(_key, texts), *(() if is_cut else signature.keys)),
         former_keys=signature.keys if is_cut else (),
         reasons=(*signature.reasons, "Some words are hidden, so the rest is matched with events that show them."),
     )

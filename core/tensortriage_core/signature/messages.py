@@ -39,6 +39,7 @@ class Gist(NamedTuple):
     reasons: tuple[str, ...] = ()
     is_title: bool = False
     detail: str = ""  # the later line that gives the reason
+    kind: str = ""  # the exception's type, or the one that it only quotes
 
 
 def gist_of(exception: ExceptionInfo, native_lines: Sequence[str], version: int = VERSION) -> Gist:
@@ -127,10 +128,10 @@ def _gist(kind: str, message: str, native: str, version: int) -> Gist:
             if detail:
                 reasons += ("The message alone is ambiguous, so the key holds the line that gives the reason.",)
             text = ": ".join(filter(None, (text, detail)))
-            return Gist(text, template.get("scope", "frame"), True, reasons, template.get("title", False), detail)
+            return Gist(text, template.get("scope", "frame"), True, reasons, template.get("title", False), detail, kind)
     text = _plain(kind, message, version)
     scope: Scope = "package" if _AUTHORED.match(text) and not _STOCK.search(text) else "frame"
-    return Gist(text, scope, reasons=(*reasons, "Kept the first sentence, without numbers and paths."))
+    return Gist(text, scope, reasons=(*reasons, "Kept the first sentence, without numbers and paths."), kind=kind)
 
 
 def _unwrapped(wrapper: str, reason: re.Match[str] | None, version: int) -> Gist:

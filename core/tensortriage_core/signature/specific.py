@@ -1,6 +1,7 @@
 """Tells the messages that name one bug from those that any code can raise."""
 
 import re
+from itertools import islice
 
 from tensortriage_core.event import NATIVE_CRASH
 from tensortriage_core.knowledge import knowledge
@@ -15,7 +16,10 @@ _STOCK = lazy_pattern("|".join(_KNOWN["stock"]), re.IGNORECASE)
 _NAME = lazy_pattern(_KNOWN["name"])
 _FILLERS = frozenset(_KNOWN["fillers"])
 _WIDESPREAD = lazy_pattern(_KNOWN["widespread"])
-_TYPES = lazy_pattern(r"^(?:(?:[\w.]*(?:Error|Exception|Warning)|(?i:error|fatal)): )+")
+_MISSING_LIBRARY = lazy_pattern(
+    rf"No\ module\ named\ (?:{_KNOWN['everyday_modules']}|{knowledge('parties')['libraries']})$", re.VERBOSE
+)
+_TYPES = lazy_pattern(r"^(?:(?:[\w.]*(?:Error|Exception|Warning)|(?i:error|fatal)): |ERROR )+")
 _UNTYPED = ("Error", NATIVE_CRASH)
 _WORD = lazy_pattern(r"(?<![<\w])(?:[A-Za-z]\w+|[^\W\d_a-zA-Z]{2,4})")
 _OPTIONAL_ENDING = lazy_pattern(_KNOWN["optional_ending"])
@@ -28,19 +32,17 @@ def specific_messages(kind: str, gist: Gist) -> list[str]:
     Each layer of a program puts its own words before a reason, so the reason counts alone too.
     """
     text = _OPTIONAL_ENDING.sub("", _TYPES.sub("", gist.text.removeprefix(f"{kind}: ")))
-    if gist.scope in ("device", "build") or text == kind or not _is_specific(text):
+    if gist.scope in ("device", "build") or text == kind:
         return []
-    reasons = (text[colon.end() :] for colon in reversed(list(re.finditer(": |(?<=error):", text))))
-    reason = (
-        next((it for it in reasons if " " in it and _is_specific(it)), text)
-        if kind in _UNTYPED or not gist.known
-        else text
-    )
-    return list(dict.fromkeys(_NOT_WORDS.sub("", it).lower() for it in (text, reason)))
+    whole = [text] if _is_specific(text) else []
+    ends = (text[colon.end() :] for colon in reversed(list(re.finditer(": |(?<=error):", text))))
+    has_layers = kind in _UNTYPED or (whole and not gist.known)
+    reasons = (it for it in ends if has_layers and " " in it and _is_specific(it))
+    return list(dict.fromkeys(_NOT_WORDS.sub("", it).lower() for it in (*whole, *islice(reasons, 1))))
 
 
 def is_widespread(gist: Gist) -> bool:
-    return _WIDESPREAD.search(gist.text) is not None
+    return bool(_WIDESPREAD.search(gist.text) or _MISSING_LIBRARY.match(gist.text))
 
 
 @remembered

@@ -24,7 +24,7 @@ def has_stack(signature: Signature) -> bool:
 
 def own_keys(signature: Signature) -> list[str]:
     """The keys that bring an event into any group that has one of them."""
-    return [key for key in signature.keys if key not in signature.message_keys]
+    return [key for key in signature.all_keys if key not in signature.message_keys]
 
 
 def group_by_message(signature: Signature, holder: Holder) -> int | None:
