@@ -46,6 +46,10 @@ ONE_BUG = {
         whole("RuntimeError: CUDA error: operation not supported", f"ComfyUI/comfy/sd.py:{it}")
         for it in ("load", "run")
     ),
+    "a port that is in use, in the words of each system": tuple(
+        f"Error: listen tcp 127.0.0.1:11434: bind: {it}"
+        for it in ("address already in use", "Only one usage of each socket address is normally permitted.")
+    ),
     "versions": tuple(whole(f"OSError: found tiles {it}") for it in ("1.2", "2.0.1+cpu", "3.0.dev20240101")),
     "a home and another folder": tuple(f"Error: open {it}: read-only file system" for it in ("/home/ann", "/srv/a")),
     "a library's error, with and without the abort": (

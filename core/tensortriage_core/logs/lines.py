@@ -15,6 +15,7 @@ from tensortriage_core.logs.prefixes import without_prefix
 
 MAX_COMPLAINTS = 40
 MAX_WIDTH = 2000
+_WENT_ON_LINES = 20
 
 HEADING = re.compile(r"\A#{1,3} ")
 _CODE = re.compile(r" = |\w\([\"']|[:{;,]$|^(?:import|from|except|def|if|return) |\.\w+=")
@@ -50,6 +51,19 @@ def without_asides(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]
 def is_output(line: str) -> bool:
     """Whether a line is laid out as a program's, and is neither source code nor a person's sentence."""
     return OUTPUT.match(line) is not None and not (is_code(line) or PROSE.search(line))
+
+
+def went_on(log: Log, number: int) -> bool:
+    """Whether a program printed this line and then many more. What stops a program is among its last words."""
+    lines = [line[:MAX_WIDTH] for line in log.lines[number : number + 1 + _WENT_ON_LINES]]
+    if len(lines) <= _WENT_ON_LINES or not _is_printed(lines[0]) or any(line.startswith("```") for line in lines):
+        return False
+    return 2 * sum(map(_is_printed, lines)) > len(lines)
+
+
+def _is_printed(line: str) -> bool:
+    bare = without_prefix(line)
+    return any(map(str.isalnum, line.removesuffix(bare))) or bool(OUTPUT.match(bare) or ASIDES.match(bare))
 
 
 def is_statement(line: str) -> bool:

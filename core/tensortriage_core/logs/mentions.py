@@ -14,10 +14,12 @@ from tensortriage_core.logs.lines import (
     is_diagnosed,
     is_output,
     line_failure,
+    went_on,
     without_asides,
 )
 from tensortriage_core.logs.log import Log
-from tensortriage_core.logs.patterns import ECHO, MENTIONS, NODE_NAMES, PHRASES, PROSE, SYMPTOMS, TROUBLES
+from tensortriage_core.logs.patterns import ECHO, MENTIONS, NODE_NAMES, PHRASES, PROSE, ROUTINE, SYMPTOMS, TROUBLES
+from tensortriage_core.logs.surroundings import start_ups_in
 
 _MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a failure
 _MAX_OPENINGS = 6  # in a line
@@ -31,7 +33,7 @@ _QUOTED = re.compile(r'["“`]([^"”`]{12,400})["”`]|\*\*([^*]{12,600})\*\*')
 def read_unmarked(log: Log) -> Iterator[Failure]:
     """The lines that nothing marks as a failure, but that a fix knows. Symptoms are left to `read_mentions`."""
     for number, line in without_asides(end_lines(log, _MAX_LAST_LINES)):
-        if not any(sign.search(line) for sign in SYMPTOMS) and is_diagnosed(line):
+        if not any(sign.search(line) for sign in SYMPTOMS) and is_diagnosed(line) and not went_on(log, number):
             parts = filter(None, (_mentioned(line), *_quoted(line)))
             failure = line_failure(next(filter(is_diagnosed, parts), line), number, is_known=False)
             if not ECHO.exception.search(headline(failure.root)):
@@ -41,22 +43,32 @@ def read_unmarked(log: Log) -> Iterator[Failure]:
 def read_mentions(log: Log) -> Iterator[Failure]:
     """Errors that stand inside a sentence, and the warnings that are all there is to see of some failures."""
     lines = list(end_lines(log, _MAX_LAST_LINES))
-    quoted = ((number, _mentioned(line)) for number, line in without_asides(iter(lines)))
+    told = _may_mention(log, lines)
+    quoted = ((number, _mentioned(line)) for number, line in told)
     shown = ((number, it["message"]) for sign in SYMPTOMS for number, line in lines if (it := sign.search(line)))
     titled = (line for (_, title), line in pairwise(lines) if NODE_NAMES.match(title) and _is_sentence(line[1]))
-    found = [(at, message) for at, message in chain(quoted, shown, titled) if message] or _last_trouble(log, lines)
+    found = [(at, message) for at, message in chain(quoted, shown, titled) if message] or _last_trouble(log, told)
     return (line_failure(message, number, is_known=False) for number, message in found[:MAX_COMPLAINTS])
+
+
+def _may_mention(log: Log, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Without a program's routine, in which words of failure are common and may be a prompt's."""
+    start_ups = start_ups_in(log)
+    return [
+        (number, line)
+        for number, line in without_asides(iter(lines))
+        if not (ROUTINE.search(log.lines[number]) or any(number in it for it in start_ups) or went_on(log, number))
+    ]
 
 
 def _is_sentence(line: str) -> bool:
     return " " in line and not HEADING.match(line)
 
 
-def _last_trouble(log: Log, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+def _last_trouble(log: Log, told: list[tuple[int, str]]) -> list[tuple[int, str]]:
     """What a report shows as output, and so is no sentence of the reporter's, may fail in any words."""
     fences = [number for number, line in enumerate(log.lines) if line.startswith("```") and line.count("```") == 1]
     inside = {log.lines[at].strip() for at in range(len(log.lines)) if bisect_left(fences, at) % 2}
-    told = list(without_asides(iter(lines)))
     fenced = [(number, line) for number, line in told if log.lines[number].strip() in inside and not is_code(line)]
     unfenced = [(number, line) for number, line in told if number and is_output(line)]
     quoted = [(number, span) for number, line in told for span in _quoted(line) if not PROSE.search(span)]

@@ -36,6 +36,8 @@ def trim(text: str, before: str = "") -> str:
     for mark in ("`", "**"):
         if text.count(mark) % 2 and (text.endswith(mark) or before.count(mark) % 2):
             text = text.rpartition(mark)[0].rstrip()
+    if before.endswith(" (") and text.count(")") > text.count("("):
+        return text.rpartition(")")[0]
     if before.endswith(" '") and text.count("'") % 2:
         return _CLOSING_APOSTROPHE.split(text)[0]
     is_quoted = before.rstrip().endswith(('"', "“")) and (text.count('"') % 2 or "”" in text)

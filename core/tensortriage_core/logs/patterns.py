@@ -42,6 +42,9 @@ CAUGHT_IMPORTS = [re.compile(pattern) for pattern in _DATA["swallowed"]["imports
 CARRIERS = _any_of(_DATA["chains"]["carriers"])
 BOOKKEEPING = _any_of(_DATA["chains"]["bookkeeping"])
 
+_QUOTED = "|".join(rf"{quote}[^{quote}\\\n]*(?:\\.[^{quote}\\\n]*)*{quote}" for quote in "'\"")
+PROMPTS = [re.compile(f"(?P<label>{label})(?:{_QUOTED})") for label in _DATA["messages"]["prompts"]]
+
 CAPTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["captions"]]
 STATEMENTS = [re.compile(pattern) for pattern in _DATA["messages"]["statements"]]
 DIALOG_FRAMES = _any_of(_DATA["messages"]["dialog_frames"])
@@ -53,6 +56,7 @@ SYMPTOMS = [re.compile(pattern) for pattern in _DATA["messages"]["symptoms"]]
 NODE_NAMES = _any_of(_DATA["messages"]["node_names"])
 TROUBLES = _any_of(_DATA["messages"]["troubles"])
 OUTPUT = _any_of(_DATA["messages"]["output"])
+ROUTINE = _any_of(_DATA["messages"]["routine"])
 PROSE = _any_of(_DATA["messages"]["prose"])
 ASIDES = _any_of(_DATA["messages"]["asides"])
 CONTINUATIONS = _any_of(_DATA["messages"]["continuations"])

@@ -8,6 +8,7 @@ from tensortriage_core.logs.complaints import read_complaints
 from tensortriage_core.logs.deaths import read_deaths, read_silent_end
 from tensortriage_core.logs.failure import Failure, headline
 from tensortriage_core.logs.fragments import join_fragments, read_captions
+from tensortriage_core.logs.lines import went_on
 from tensortriage_core.logs.log import Log
 from tensortriage_core.logs.mentions import read_mentions, read_unmarked
 from tensortriage_core.logs.messages import UNKNOWN_TYPE
@@ -65,7 +66,7 @@ def rank(log: Log, starts: range) -> Ranked:
         if key not in distinct:
             failure.is_relayed = _shows(RELAYED, failure, lead)
             distinct[key] = (_unless_outlived(_standing(log, failure, lead), failure, start_ups), failure)
-    found = list(distinct.values())
+    found = [pair for pair in distinct.values() if not _is_in_passing(log, *pair)]
     traceback_ends = {failure.end for _, failure in found if failure.has_frames}  # which have their standing
     is_at_an_end = starts.start == 0 or starts.stop == len(log.lines)
     found += _named_for_cut(log, found) if starts.start == 0 else []
@@ -76,6 +77,10 @@ def rank(log: Log, starts: range) -> Ranked:
     told = [failure.end for standing, failure in found if standing < Standing.HARMLESS]
     found += ((Standing.ECHO, failure) for failure in read_silent_end(log, told) if failure.start in starts)
     return _with_cause_first(log, _with_title_first(log, sorted(found, key=lambda pair: pair[0])[:_MAX_COMPARED]))
+
+
+def _is_in_passing(log: Log, standing: Standing, failure: Failure) -> bool:
+    return standing == Standing.HARMLESS and not failure.has_frames and went_on(log, failure.end)
 
 
 def _named_for_cut(log: Log, found: Ranked) -> Ranked:

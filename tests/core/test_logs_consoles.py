@@ -1,0 +1,94 @@
+"""A whole console log is mostly routine, and holds prompts. Neither is a failure."""
+
+import json
+import random
+
+import pytest
+
+from tensortriage_core.logs import read_log
+from tests.support.printed import HEADER, PACK, frames
+
+WORK = "".join(f"slot update_slots: id 0 | task {number} | prompt done\n" for number in range(30))
+CRASH = HEADER + frames(f"{PACK}:run") + "ValueError: The tile count must be even\n"
+
+REQUESTS = {
+    "vLLM": lambda it: f"INFO 03-04 10:00:00 [logger.py:41] Received request cmpl-1: prompt: {it!r}, params: Params()",
+    "vLLM's answer": lambda it: (
+        f"INFO 03-04 10:00:00 [logger.py:80] Generated response cmpl-1: output: {it!r}, ids: []"
+    ),
+    "a script for vLLM": lambda it: f"Prompt: {it!r}, Generated text: {it!r}",
+    "SGLang": lambda it: f"[2026-03-04 10:00:00] Receive: obj=GenerateReqInput(rid='a1', text={it!r}, input_ids=None)",
+    "SGLang's answer": lambda it: f"[2026-03-04 10:00:00] Finish: obj=Input(), out={ {'text': it}!r}",
+    "Ollama": lambda it: f'time=2026-03-04T10:00:00Z level=DEBUG source=routes.go:9 msg="chat" prompt={json.dumps(it)}',
+    "llama.cpp": lambda it: f"srv  log_server_r: request: {json.dumps({'prompt': it})}",
+    "a chat": lambda it: f"srv  log_server_r: request: {json.dumps({'messages': [{'role': 'user', 'content': it}]})}",
+}
+QUESTIONS = (
+    CRASH,
+    "Why do I get CUDA out of memory. Tried to allocate 2 GiB",
+    "\nKeyError: 'diary'\n",
+    'It says "the loan could not be paid" and it\'s invalid',
+    "Segmentation fault (core dumped)",
+    "C:\\new\\",
+)
+
+
+@pytest.mark.parametrize("program", REQUESTS)
+def test_a_prompt_that_quotes_errors_is_no_failure_and_hides_none(program):
+    chance = random.Random(13)
+    for _ in range(8):
+        request = REQUESTS[program](" ".join(chance.sample(QUESTIONS, 3)))
+        assert read_log(f"{request}\n") == []
+        (event,) = read_log(f"{request}\n{CRASH.replace('even', 'odd')}")
+        assert [it.message for it in event.exceptions] == ["The tile count must be odd"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[INFO] No fast_tiles module loaded: No module named 'fast_tiles'",
+        'time=2026-03-04T10:00:00Z level=INFO source=server.go:5 msg="waiting" status="tile server error"',
+        'INFO 03-04 10:00:00 asked for "a poem that must be too long to read"',
+        "*** Arguments: ('task(1)', \"a robot that failed its exam\", '', [])",
+        "ffmpeg could not be found. Using ffmpeg from imageio-ffmpeg.",
+        'Total VRAM 8192 MB\n"No failure is final, they say" - Anon\nTo see the GUI go to: http://127.0.0.1:8188',
+    ],
+)
+def test_words_of_failure_in_a_programs_routine_are_no_failure(line):
+    assert read_log(f"Starting\n{line}\n") == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["llama_tile_fit: failed to meet the free memory target", "[WARNING] tiles: no handler: KeyError: 'handler'"],
+)
+def test_an_unmarked_line_is_a_failure_only_among_a_programs_last_words(line):
+    assert read_log(f"{WORK}{line}\n{WORK}") == []
+    assert read_log(f"{WORK}{line}\n")
+
+
+def test_a_refused_request_is_found_anywhere_in_a_long_log():
+    refusal = (
+        "srv    send_error: task id = 7, error: request (900 tokens) exceeds the available context size (512 tokens)"
+    )
+    (event,) = read_log(f"llama_tile_fit: failed to fit\n{WORK * 20}{refusal}\n{WORK * 20}")
+    assert event.diagnoses[0].id == "context-overflow"
+
+
+def test_a_traceback_that_rays_message_announces_is_its_cause():
+    wrapper = (
+        HEADER + frames("env/site-packages/mixer/a.py:start") + "RuntimeError: A failed to import on the worker:\n\n"
+    )
+    (event,) = read_log(wrapper + CRASH)
+    assert [it.type for it in event.exceptions] == ["ValueError", "RuntimeError"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("python: Error while finding module 'a.b' (ModuleNotFoundError: No module named 'a')", "No module named 'a'"),
+        ('Error: Jinja Exception: No role was given!","type":"server_error"}}', "No role was given!"),
+    ],
+)
+def test_a_message_ends_with_the_bracket_or_string_that_holds_it(text, message):
+    assert read_log(text)[0].exceptions[0].message == message
