@@ -87,8 +87,15 @@ def test_a_traceback_that_rays_message_announces_is_its_cause():
     ("text", "message"),
     [
         ("python: Error while finding module 'a.b' (ModuleNotFoundError: No module named 'a')", "No module named 'a'"),
+        ("A box says:\n`This action is not allowed here.`", "This action is not allowed here."),
+        (
+            "Run\nValue error, The grid must be even [type=value_error, input_value=3]",
+            "Value error, The grid must be even",
+        ),
+        ("Run\nIt fails with \"unknown tile layout: 'hex'\".", "unknown tile layout: 'hex'"),
+        ("error loading model: no tiles llama_model_load: failed to load model", "error loading model: no tiles"),
         ('Error: Jinja Exception: No role was given!","type":"server_error"}}', "No role was given!"),
     ],
 )
-def test_a_message_ends_with_the_bracket_or_string_that_holds_it(text, message):
+def test_a_message_is_read_without_what_stands_around_it(text, message):
     assert read_log(text)[0].exceptions[0].message == message

@@ -309,6 +309,7 @@ def current_keys(line, *frames):
     [
         (f"Error: Value error, {UNEVEN}", f"ValueError: {UNEVEN}"),
         (REFUSED.format(f"Value error, {UNEVEN}", "value_error"), f"ValueError: {UNEVEN}"),
+        (REFUSED.format(f"Assertion failed, {UNEVEN}", "assertion_error"), f"AssertionError: {UNEVEN}"),
         ("RuntimeError: Could not allocate tensor with 64 bytes.", OOM.format("2.00 MiB")),
         ("ModuleNotFoundError: No module named 'tiles怎么办", "ModuleNotFoundError: No module named 'tiles'"),
     ],

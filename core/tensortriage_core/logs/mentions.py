@@ -27,6 +27,7 @@ _MAX_OPENINGS = 6  # in a line
 _OPENING = re.compile(r'(?<=: )|(?<=: - )|(?<=: ["`“])|(?<= ["`“])|\A[A-Z]\w{2,60} ')
 _CLOSING = re.compile(r'["`”](?=[\s.,)]|$)')
 _CLASS_NAME = re.compile(r"[A-Z]{1,9}[a-z\d]{1,30}[A-Z]\w{1,60}\Z")  # of any node, above its message in a dialog
+_INLINE_CODE = re.compile(r"`[^`]{12,600}`")
 _QUOTED = re.compile(r'["“`]([^"”`]{12,400})["”`]|\*\*([^*]{12,600})\*\*')
 
 
@@ -69,6 +70,7 @@ def _last_trouble(log: Log, told: list[tuple[int, str]]) -> list[tuple[int, str]
     """What a report shows as output, and so is no sentence of the reporter's, may fail in any words."""
     fences = [number for number, line in enumerate(log.lines) if line.startswith("```") and line.count("```") == 1]
     inside = {log.lines[at].strip() for at in range(len(log.lines)) if bisect_left(fences, at) % 2}
+    inside.update(line for line in map(str.strip, log.lines) if _INLINE_CODE.fullmatch(line))
     fenced = [(number, line) for number, line in told if log.lines[number].strip() in inside and not is_code(line)]
     unfenced = [(number, line) for number, line in told if number and is_output(line)]
     quoted = [(number, span) for number, line in told for span in _quoted(line) if not PROSE.search(span)]

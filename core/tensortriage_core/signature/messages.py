@@ -25,6 +25,9 @@ _WRAPPED = lazy_pattern(r"\s*(?:backend=\S+ raised:\s*)?(?:[\w.]{1,80}\.)?([A-Z]
 _VALUE_ERROR = lazy_pattern(
     r"(?s)(?:1 validation error for \S{1,100}\s+(?:\S{1,200}\s+)?)?Value error, (.+?)(?: \[type=value_error|\Z)"
 )
+_ASSERTED = lazy_pattern(
+    r"(?s)1 validation error for \S{1,100}\s+(?:\S{1,200}\n\s*)?(?:Assertion failed, )?(.+?) [\[(]type=assertion_error"
+)
 _AUTHORED, _STOCK = (lazy_pattern(_KNOWN["authored"][name]) for name in ("pattern", "except"))
 _PLACEHOLDER = lazy_pattern(r"<(?:text|value|url|path)>")
 # With the rest of a path that it is in, which a mask would otherwise replace, placeholder and all.
@@ -117,6 +120,9 @@ def _gist(kind: str, message: str, native: str, version: int) -> Gist:
     if version > 1 and (refused := _VALUE_ERROR.match(message)):
         reasons = ("pydantic only quotes a ValueError.",)
         kind, message = "ValueError", refused[1]
+    elif version > 1 and (refused := _ASSERTED.match(message)):
+        reasons = ("pydantic only quotes an AssertionError.",)
+        kind, message = "AssertionError", refused[1]
     kind = usual_type(kind)
     lowered = f"{kind}: {message}".lower()
     for template in (it for it in _KNOWN["templates"] if _applies(it, version)):
