@@ -15,7 +15,6 @@ _MAX_GAP = 6  # lines between the two errors
 _MAX_COPIES = 4
 
 _NAME = re.compile(r"'(\w{2,100})'")
-_REPR = re.compile(r"""(?P<type>\w{1,80})\((?P<quote>['"])(?P<message>.+)(?P=quote)\)$""")
 
 
 def is_aftermath(exception: ExceptionInfo) -> bool:
@@ -51,8 +50,6 @@ def _failed_import(log: Log, aftermath: ExceptionInfo) -> ExceptionInfo | None:
 
 def _exception(reason: str) -> ExceptionInfo:
     """A program logs an error's text, its `repr`, or its type and text."""
-    if shown := _REPR.match(reason):
-        return ExceptionInfo(shown["type"], shown["message"])
     if (typed := find_exception(reason)) and typed.message and not typed.before:
         return ExceptionInfo(typed.type, typed.message, module=typed.module)
     return line_failure(reason, 0, is_known=False).root
