@@ -50,6 +50,7 @@ Test = Callable[[Scope], bool]
 
 _CONDITION = re.compile(r"(not )?([a-z][\w.-]*)(?: (~|=|<=|>=|<|>) (.+))?", re.DOTALL)
 _REFERENCE = re.compile(r"\{([a-z][\w.-]*)\}")
+_VERSION_FACETS = ("driver", "python", "release", "torch", "transformers")
 _ORDER = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -97,7 +98,8 @@ class Compiler:
         if sign == "~":
             pattern = self.pattern(operand)
             return lambda scope, item: scope.search(pattern, str(item))
-        measure = _release if name.startswith(VERSION_PREFIX) else _number
+        is_version = name.startswith(VERSION_PREFIX) or (name in _VERSION_FACETS and sign != "=")
+        measure = _release if is_version else _number
         if reference := _REFERENCE.fullmatch(operand):
             self.used.add(reference[1])
             return lambda scope, item: (
