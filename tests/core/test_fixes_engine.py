@@ -69,6 +69,7 @@ def chain(*errors):
         ("message ~ NCCL", False),
         ("output ~ NCCL", True),
         ("version.torch > 2.9", True),
+        ("torch > 2.9", True),
         ("version.torch = 2.10", True),
         ("version.vllm < 1", False),
         ("not version.vllm >= 1", True),
