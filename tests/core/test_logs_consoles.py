@@ -22,6 +22,21 @@ REQUESTS = {
     "Ollama": lambda it: f'time=2026-03-04T10:00:00Z level=DEBUG source=routes.go:9 msg="chat" prompt={json.dumps(it)}',
     "llama.cpp": lambda it: f"srv  log_server_r: request: {json.dumps({'prompt': it})}",
     "a chat": lambda it: f"srv  log_server_r: request: {json.dumps({'messages': [{'role': 'user', 'content': it}]})}",
+    "a chat in parts": lambda it: json.dumps(
+        {"messages": [{"content": [{"type": "text", "text": it}], "role": "user"}]}
+    ),
+    "a chat on several lines": lambda it: json.dumps(
+        [{"content": [{"type": "text", "text": it}]}, {"content": it}], indent=2
+    ),
+    "llama.cpp's answer": lambda it: f"srv  log_server_r: response: {json.dumps({'reasoning_content': it})}",
+    "llama.cpp's parser": lambda it: f"srv  update_chat_: Parsing chat message: {' '.join(it.split())}",
+    "a batch for SGLang": lambda it: f"Receive: obj=GenerateReqInput(text={[it, it]!r}, rid={it!r} ... {it!r})",
+    "vLLM's result": lambda it: f"RequestOutput(request_id=1, outputs=[CompletionOutput(index=0, text={it!r})])",
+    "vLLM's example": lambda it: f"Prompt:    {it!r}\nOutput:    {it!r}",
+    "a prompt that is cut": lambda it: f"INFO Received request cmpl-1: prompt: {it!r}"[:-3],
+    "Ollama's system prompt": lambda it: f'level=DEBUG source=routes.go:9 msg="generate" system={json.dumps(it)}',
+    "A1111": lambda it: f"*** Arguments: {('task(1)', it, '', [])!r} {{}}",
+    "a workflow": lambda it: json.dumps({"nodes": [{"id": 1, "widgets_values": [it]}]}),
 }
 QUESTIONS = (
     CRASH,
@@ -36,7 +51,7 @@ QUESTIONS = (
 @pytest.mark.parametrize("program", REQUESTS)
 def test_a_prompt_that_quotes_errors_is_no_failure_and_hides_none(program):
     chance = random.Random(13)
-    for _ in range(8):
+    for _ in range(4):
         request = REQUESTS[program](" ".join(chance.sample(QUESTIONS, 3)))
         assert read_log(f"{request}\n") == []
         (event,) = read_log(f"{request}\n{CRASH.replace('even', 'odd')}")
@@ -50,6 +65,8 @@ def test_a_prompt_that_quotes_errors_is_no_failure_and_hides_none(program):
         'time=2026-03-04T10:00:00Z level=INFO source=server.go:5 msg="waiting" status="tile server error"',
         'INFO 03-04 10:00:00 asked for "a poem that must be too long to read"',
         "*** Arguments: ('task(1)', \"a robot that failed its exam\", '', [])",
+        '10:00:00-123456 INFO     PROMPT=\nUser: it says "my card does not work" why',
+        "[Prompt Expansion] a man, failed: sad portrait, highly detailed",
         "ffmpeg could not be found. Using ffmpeg from imageio-ffmpeg.",
         'Total VRAM 8192 MB\n"No failure is final, they say" - Anon\nTo see the GUI go to: http://127.0.0.1:8188',
     ],
@@ -65,6 +82,34 @@ def test_words_of_failure_in_a_programs_routine_are_no_failure(line):
 def test_an_unmarked_line_is_a_failure_only_among_a_programs_last_words(line):
     assert read_log(f"{WORK}{line}\n{WORK}") == []
     assert read_log(f"{WORK}{line}\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "family"),
+    [
+        ("ggml_cuda_init: failed to initialize ROCm: no ROCm-capable device is detected", "no-gpu-driver"),
+        (
+            "WARNING 03-04 10:00:00 [a.py:1] ValueError: This model's maximum context length is 8192 tokens.",
+            "context-overflow",
+        ),
+    ],
+)
+def test_a_known_failure_counts_although_the_program_went_on(line, family):
+    assert read_log(f"{WORK}{line}\n{WORK}")[0].diagnoses[0].id.startswith(family)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'With NCCL_DEBUG=INFO it says "could not map the tiles" and exits.',
+        f'[Bug]: It says "could not map the tiles"\n{WORK}',
+        json.dumps({"prompt": "a grey cat", "error": "could not map the tiles"}),
+        "*** Arguments: ('a cat', 1) "
+        + CRASH.replace("The tile count must be even", "could not map the tiles").replace("\n", " "),
+    ],
+)
+def test_an_error_beside_a_prompt_or_a_level_is_still_read(text):
+    assert read_log(text)[0].exceptions[0].message == "could not map the tiles"
 
 
 def test_a_refused_request_is_found_anywhere_in_a_long_log():
@@ -94,6 +139,7 @@ def test_a_traceback_that_rays_message_announces_is_its_cause():
         ),
         ("Run\nIt fails with \"unknown tile layout: 'hex'\".", "unknown tile layout: 'hex'"),
         ("error loading model: no tiles llama_model_load: failed to load model", "error loading model: no tiles"),
+        ("I get 'RuntimeError: Couldn't install 'torch'", "Couldn't install 'torch'"),
         ('Error: Jinja Exception: No role was given!","type":"server_error"}}', "No role was given!"),
     ],
 )

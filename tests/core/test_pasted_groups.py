@@ -39,11 +39,14 @@ BLAS = "hipBLAS error: Could not open the tile library"
 ONE_BUG = {
     "a failed command, and its reason alone": (installing(NO_VERSION.format("==1.2")), NO_VERSION.format("==1.2")),
     "specifiers": tuple(map(NO_VERSION.format, ("==1.2+cu118", ">=0.3.post1", "<2.0,>=1.0rc1"))),
-    "a remark in brackets": (NO_VERSION.format(""), NO_VERSION.format("").partition(" (")[0]),
+    "pip's list of versions": (NO_VERSION.format(""), NO_VERSION.format("").partition(" (")[0]),
     "a quote inside a sentence": (WRAPPER, f"It stops with the '{WRAPPER}' message each time"),
     "a reason behind a stock phrase": (BLAS, f"Error: llama runner process has terminated: {BLAS}"),
-    "a card that lacks an operation, whoever asks for it": tuple(
-        whole("RuntimeError: CUDA error: operation not supported", f"ComfyUI/comfy/sd.py:{it}")
+    "code that the driver cannot compile, whoever runs it": tuple(
+        whole(
+            "RuntimeError: CUDA error: the provided PTX was compiled with an unsupported toolchain",
+            f"ComfyUI/comfy/sd.py:{it}",
+        )
         for it in ("load", "run")
     ),
     "a port that is in use, in the words of each system": tuple(
@@ -82,6 +85,10 @@ ONE_BUG = {
     ),
 }
 MANY_BUGS = {
+    "reasons in brackets": tuple(
+        f"OSError: Unable to synchronously open file ({it})"
+        for it in ("file signature not found", "unable to lock file")
+    ),
     "the reasons of a failed command": tuple(
         map(installing, (NO_VERSION.format(""), "python: No module named pip", ""))
     ),

@@ -4,7 +4,7 @@ import html
 import json
 import re
 
-from tensortriage_core.logs.patterns import PROMPTS
+from tensortriage_core.logs.prompts import without_prompts
 from tensortriage_core.logs.redrawn import redraw
 from tensortriage_core.logs.wrapping import restore_lines
 
@@ -61,9 +61,7 @@ def clean(text: str) -> str:
     """
     for invisible in "\x00\ufeff\u200b":
         text = text.replace(invisible, "")
-    text = _JSON_RECORD.sub(_record_text, _with_line_feeds(text))
-    for prompt in PROMPTS:  # before their escapes are read, which would make one that quotes a traceback a failure
-        text = prompt.sub(r"\g<label><text>", text)
+    text = without_prompts(_JSON_RECORD.sub(_record_text, _with_line_feeds(text)))  # while their escapes still stand
     for _ in range(_MAX_ESCAPE_DEPTH):
         if not _is_escaped(text):
             break

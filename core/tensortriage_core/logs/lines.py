@@ -18,6 +18,7 @@ MAX_WIDTH = 2000
 _WENT_ON_LINES = 20
 
 HEADING = re.compile(r"\A#{1,3} ")
+_TITLE = re.compile(r"\[[A-Z][a-z]{1,20}\]:")  # as an issue's form starts it
 _CODE = re.compile(r" = |\w\([\"']|[:{;,]$|^(?:import|from|except|def|if|return) |\.\w+=")
 _LOG_RECORD = re.compile(r'time=\S{1,40} level=\w{1,9} (?:source=\S{1,100} )?msg="(?P<message>.+)"$')
 _CLIPPED_TYPES = {
@@ -56,9 +57,9 @@ def is_output(line: str) -> bool:
 def went_on(log: Log, number: int) -> bool:
     """Whether a program printed this line and then many more. What stops a program is among its last words."""
     lines = [line[:MAX_WIDTH] for line in log.lines[number : number + 1 + _WENT_ON_LINES]]
-    if len(lines) <= _WENT_ON_LINES or not _is_printed(lines[0]) or any(line.startswith("```") for line in lines):
+    if len(lines) <= _WENT_ON_LINES or _TITLE.match(lines[0]) or any(line.startswith("```") for line in lines):
         return False
-    return 2 * sum(map(_is_printed, lines)) > len(lines)
+    return _is_printed(lines[0]) and 2 * sum(map(_is_printed, lines)) > len(lines)
 
 
 def _is_printed(line: str) -> bool:

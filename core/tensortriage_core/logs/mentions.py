@@ -18,7 +18,17 @@ from tensortriage_core.logs.lines import (
     without_asides,
 )
 from tensortriage_core.logs.log import Log
-from tensortriage_core.logs.patterns import ECHO, MENTIONS, NODE_NAMES, PHRASES, PROSE, ROUTINE, SYMPTOMS, TROUBLES
+from tensortriage_core.logs.patterns import (
+    ECHO,
+    MENTIONS,
+    NODE_NAMES,
+    PHRASES,
+    PROSE,
+    RAW_PROMPT,
+    ROUTINE,
+    SYMPTOMS,
+    TROUBLES,
+)
 from tensortriage_core.logs.surroundings import start_ups_in
 
 _MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a failure
@@ -34,7 +44,7 @@ _QUOTED = re.compile(r'["“`]([^"”`]{12,400})["”`]|\*\*([^*]{12,600})\*\*')
 def read_unmarked(log: Log) -> Iterator[Failure]:
     """The lines that nothing marks as a failure, but that a fix knows. Symptoms are left to `read_mentions`."""
     for number, line in without_asides(end_lines(log, _MAX_LAST_LINES)):
-        if not any(sign.search(line) for sign in SYMPTOMS) and is_diagnosed(line) and not went_on(log, number):
+        if not any(sign.search(line) for sign in SYMPTOMS) and is_diagnosed(line):
             parts = filter(None, (_mentioned(line), *_quoted(line)))
             failure = line_failure(next(filter(is_diagnosed, parts), line), number, is_known=False)
             if not ECHO.exception.search(headline(failure.root)):
@@ -54,11 +64,12 @@ def read_mentions(log: Log) -> Iterator[Failure]:
 
 def _may_mention(log: Log, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
     """Without a program's routine, in which words of failure are common and may be a prompt's."""
-    start_ups = start_ups_in(log)
+    after_prompt = next((range(at, len(log.lines)) for at, line in lines if RAW_PROMPT.search(line)), range(0))
+    passed = [*start_ups_in(log), after_prompt]
     return [
         (number, line)
         for number, line in without_asides(iter(lines))
-        if not (ROUTINE.search(log.lines[number]) or any(number in it for it in start_ups) or went_on(log, number))
+        if not (ROUTINE.search(log.lines[number]) or any(number in it for it in passed) or went_on(log, number))
     ]
 
 

@@ -15,6 +15,7 @@ _MAX_STRANGERS = 6  # lines in a row that are not the message's
 _WRAPPED_INDENT = 24  # of the column in which a logger wraps a long line
 _LIST_ITEM = re.compile(r"(?:[-*]|\d{1,2}[.)]) ")
 _CLOSING_QUOTE = re.compile(r'["”](?=[^"”]*$)')
+_QUOTE = re.compile(r"(?<!\w)'|'(?!\w)")  # and no apostrophe inside a word
 _CLOSING_APOSTROPHE = re.compile(r"'(?!\w)(?=[^']*$)")
 _OPEN_NAME = re.compile(r"(No module named '[\w.]{1,200})[\s，。？](?!.*['’`](?![a-z])).*")  # then the reporter's words
 _OUTER_PREFIX = re.compile(r".{1,120}?\]: ")  # journald's, before the logger's own
@@ -38,7 +39,7 @@ def trim(text: str, before: str = "") -> str:
             text = text.rpartition(mark)[0].rstrip()
     if before.endswith(" (") and text.count(")") > text.count("("):
         return text.rpartition(")")[0]
-    if before.endswith(" '") and text.count("'") % 2:
+    if before.endswith(" '") and len(_QUOTE.findall(text)) % 2:
         return _CLOSING_APOSTROPHE.split(text)[0]
     is_quoted = before.rstrip().endswith(('"', "“")) and (text.count('"') % 2 or "”" in text)
     return _CLOSING_QUOTE.split(text)[0] if is_quoted else text

@@ -42,8 +42,9 @@ CAUGHT_IMPORTS = [re.compile(pattern) for pattern in _DATA["swallowed"]["imports
 CARRIERS = _any_of(_DATA["chains"]["carriers"])
 BOOKKEEPING = _any_of(_DATA["chains"]["bookkeeping"])
 
-_QUOTED = "|".join(rf"{quote}[^{quote}\\\n]*(?:\\.[^{quote}\\\n]*)*{quote}" for quote in "'\"")
-PROMPTS = [re.compile(f"(?P<label>{label})(?:{_QUOTED})") for label in _DATA["messages"]["prompts"]]
+PAYLOADS = [re.compile(f"(?P<label>{label})(?P<payload>.*)") for label in _DATA["prompts"]["payloads"]]
+BARE_PROMPTS = [re.compile(f"(?P<label>{label}).+") for label in _DATA["prompts"]["bare"]]
+ERROR_FIELDS, RAW_PROMPT = (_any_of(_DATA["prompts"][it]) for it in ("error_fields", "raw"))
 
 CAPTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["captions"]]
 STATEMENTS = [re.compile(pattern) for pattern in _DATA["messages"]["statements"]]

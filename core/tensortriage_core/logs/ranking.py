@@ -8,7 +8,7 @@ from tensortriage_core.logs.complaints import read_complaints
 from tensortriage_core.logs.deaths import read_deaths, read_silent_end
 from tensortriage_core.logs.failure import Failure, headline
 from tensortriage_core.logs.fragments import join_fragments, read_captions
-from tensortriage_core.logs.lines import went_on
+from tensortriage_core.logs.lines import is_diagnosed, went_on
 from tensortriage_core.logs.log import Log
 from tensortriage_core.logs.mentions import read_mentions, read_unmarked
 from tensortriage_core.logs.messages import UNKNOWN_TYPE
@@ -80,7 +80,8 @@ def rank(log: Log, starts: range) -> Ranked:
 
 
 def _is_in_passing(log: Log, standing: Standing, failure: Failure) -> bool:
-    return standing == Standing.HARMLESS and not failure.has_frames and went_on(log, failure.end)
+    is_aside = standing == Standing.HARMLESS and not failure.has_frames
+    return is_aside and went_on(log, failure.end) and not is_diagnosed(failure.root.message)
 
 
 def _named_for_cut(log: Log, found: Ranked) -> Ranked:
