@@ -35,6 +35,7 @@ REQUESTS = {
     "vLLM's example": lambda it: f"Prompt:    {it!r}\nOutput:    {it!r}",
     "a prompt that is cut": lambda it: f"INFO Received request cmpl-1: prompt: {it!r}"[:-3],
     "Ollama's system prompt": lambda it: f'level=DEBUG source=routes.go:9 msg="generate" system={json.dumps(it)}',
+    "a tool call": lambda it: f'level=WARN source=tools.go:9 msg="odd call" raw={json.dumps(it)}',
     "A1111": lambda it: f"*** Arguments: {('task(1)', it, '', [])!r} {{}}",
     "a workflow": lambda it: json.dumps({"nodes": [{"id": 1, "widgets_values": [it]}]}),
 }
@@ -87,6 +88,7 @@ def test_an_unmarked_line_is_a_failure_only_among_a_programs_last_words(line):
 @pytest.mark.parametrize(
     ("line", "family"),
     [
+        ("steps: 10%|# | 100/1000 [01:00<09:00, 1.5it/s, avr_loss=nan]", "nan-loss"),
         ("ggml_cuda_init: failed to initialize ROCm: no ROCm-capable device is detected", "no-gpu-driver"),
         (
             "WARNING 03-04 10:00:00 [a.py:1] ValueError: This model's maximum context length is 8192 tokens.",
