@@ -14,7 +14,7 @@ _CALL = rf"{_HOLDER}\(\)"
 # CPython's own wordings. A paste may lose the last quote.
 _WORDINGS: tuple[tuple[UseKind, str], ...] = (
     ("module", rf"No module named '{_HOLDER}'"),
-    ("name", rf"cannot import name '{_NAME}' from (?:partially initialized module )?'{_HOLDER}(?:'|$)"),
+    ("name", rf"[Cc]annot import name '{_NAME}' from (?:partially initialized module )?'{_HOLDER}(?:'|$)"),
     ("name", rf"(?:partially initialized )?module '?{_HOLDER}'? (?:from '.*' )?has no attribute '?{_NAME}"),
     ("member", rf"(?:type object )?'{_HOLDER}' (?:object )?has no attribute '{_NAME}(?:'|$)"),
     ("member", rf"(?P<holder>[A-Z]\w{{1,100}}) has no attribute {_NAME}"),  # a tokenizer's own

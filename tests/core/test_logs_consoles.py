@@ -68,6 +68,8 @@ def test_a_prompt_that_quotes_errors_is_no_failure_and_hides_none(program):
         "*** Arguments: ('task(1)', \"a robot that failed its exam\", '', [])",
         '10:00:00-123456 INFO     PROMPT=\nUser: it says "my card does not work" why',
         "[Prompt Expansion] a man, failed: sad portrait, highly detailed",
+        "Total VRAM 8192 MB\nCould not find the optional tiles\nTo see the GUI go to: http://127.0.0.1:8188",
+        "Total VRAM 1 MB\nFound comfy_kitchen backend triton: {'why': \"ImportError: No module named 'triton'\"}\nTo see the GUI go to",
         "ffmpeg could not be found. Using ffmpeg from imageio-ffmpeg.",
         'Total VRAM 8192 MB\n"No failure is final, they say" - Anon\nTo see the GUI go to: http://127.0.0.1:8188',
     ],
@@ -114,6 +116,14 @@ def test_an_error_beside_a_prompt_or_a_level_is_still_read(text):
     assert read_log(text)[0].exceptions[0].message == "could not map the tiles"
 
 
+def test_ctrl_c_ranks_below_a_plug_in_that_did_not_load():
+    failed = HEADER + frames("ComfyUI/nodes.py:load_custom_node", f"{PACK}:<module>") + "ImportError: no tiles\n"
+    assert (
+        read_log(failed + WORK + HEADER + frames("app/main.py:wait") + "KeyboardInterrupt")[0].exceptions[0].type
+        == "ImportError"
+    )
+
+
 def test_a_refused_request_is_found_anywhere_in_a_long_log():
     refusal = (
         "srv    send_error: task id = 7, error: request (900 tokens) exceeds the available context size (512 tokens)"
@@ -142,6 +152,20 @@ def test_a_traceback_that_rays_message_announces_is_its_cause():
         ("Run\nIt fails with \"unknown tile layout: 'hex'\".", "unknown tile layout: 'hex'"),
         ("error loading model: no tiles llama_model_load: failed to load model", "error loading model: no tiles"),
         ("I get 'RuntimeError: Couldn't install 'torch'", "Couldn't install 'torch'"),
+        ("Run\nKeyError: 'tile_size' when I press it", "'tile_size'"),
+        (
+            "It ends in shape '[2, 3]' is invalid for input of size 5 each time",
+            "shape '[2, 3]' is invalid for input of size 5",
+        ),
+        (
+            "Since today, cannot import name 'Tile' from 'mixer.grid' at the start",
+            "cannot import name 'Tile' from 'mixer.grid'",
+        ),
+        (
+            "[Bug] will not start: TileModel has no grid implementation\n\nPlease help",
+            "TileModel has no grid implementation",
+        ),
+        ("It stops:\n> Loading tiles\n> Killed", "Killed"),
         ('Error: Jinja Exception: No role was given!","type":"server_error"}}', "No role was given!"),
     ],
 )

@@ -12,7 +12,7 @@ OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate {} MiB"
 DRIVER_OOM = "CUDA error: out of memory"
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 GGML = '\nGGML_ASSERT: ggml-cuda.cu:9: !"CUDA error"'
-STOCK = "AttributeError: 'NoneType' object has no attribute 'rows'"
+STOCK = "AttributeError: 'NoneType' object has no attribute 'shape'"
 CHAINED = "\n\nThe above exception was the direct cause of the following exception:\n\n"
 WRAPPER = "RuntimeError: the tile server gave no usable grid"
 
@@ -52,6 +52,19 @@ ONE_BUG = {
     "a port that is in use, in the words of each system": tuple(
         f"Error: listen tcp 127.0.0.1:11434: bind: {it}"
         for it in ("address already in use", "Only one usage of each socket address is normally permitted.")
+    ),
+    "an unusual name that None lacks": (whole(STOCK.replace("shape", "Grid")), STOCK.replace("shape", "Grid")),
+    "a long name, whichever class lacks it": (
+        whole("AttributeError: 'Hex' object has no attribute 'all_tiles_in_order'"),
+        "AttributeError: 'Square' object has no attribute 'all_tiles_in_order'",
+    ),
+    "a program's own file, wherever it is installed": (
+        whole("FileNotFoundError: [Errno 2] No such file or directory: '/opt/a/cut_tiles.py'"),
+        "[Errno 2] No such file or directory: 'D:\\b\\cut_tiles.py'",
+    ),
+    "an assertion, with and without its last word": (
+        "Log:\nGGML_ASSERT(a == b)",
+        "ggml.c:9: GGML_ASSERT(a == b) failed",
     ),
     "versions": tuple(whole(f"OSError: found tiles {it}") for it in ("1.2", "2.0.1+cpu", "3.0.dev20240101")),
     "a home and another folder": tuple(f"Error: open {it}: read-only file system" for it in ("/home/ann", "/srv/a")),

@@ -18,6 +18,7 @@ _CLOSING_QUOTE = re.compile(r'["”](?=[^"”]*$)')
 _QUOTE = re.compile(r"(?<!\w)'|'(?!\w)")  # and no apostrophe inside a word
 _CLOSING_APOSTROPHE = re.compile(r"'(?!\w)(?=[^']*$)")
 _OPEN_NAME = re.compile(r"(No module named '[\w.]{1,200})[\s，。？](?!.*['’`](?![a-z])).*")  # then the reporter's words
+_KEY = re.compile(r"'[\w.-]{1,200}'(?=[ .,]|\Z)")  # Python prints nothing after it.
 _OUTER_PREFIX = re.compile(r".{1,120}?\]: ")  # journald's, before the logger's own
 _FIELD = re.compile(r"\w\S*$")
 _DIGITS = str.maketrans("123456789", "0" * 9)
@@ -55,7 +56,8 @@ def read_message(
     """
     if exception.message is None:
         return "", at
-    kept = [trim(exception.message, exception.before)]
+    key = _KEY.match(exception.message) if exception.type == "KeyError" else None
+    kept = [key[0] if key else trim(exception.message, exception.before)]
     has_fields, is_listing = FIELD_LISTS.match(kept[0]), LISTINGS.match(kept[0])
     last, blanks, strangers = at, 0, 0
     for index, text in _following(exception, lines, at):

@@ -22,6 +22,7 @@ MAX_EVENTS = 10
 _MAX_COMPARED = 200
 _MAX_LAST_WORD = 100  # lines before a death
 _MIN_QUOTE = 16  # letters of a message that another must hold to count as its repeat
+_IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
 
 _NOT_WORDS = re.compile(r"0x[0-9a-f]+|[\W\d_]+|[KMG]iB")
 
@@ -66,22 +67,29 @@ def rank(log: Log, starts: range) -> Ranked:
         if key not in distinct:
             failure.is_relayed = _shows(RELAYED, failure, lead)
             distinct[key] = (_unless_outlived(_standing(log, failure, lead), failure, start_ups), failure)
-    found = [pair for pair in distinct.values() if not _is_in_passing(log, *pair)]
-    traceback_ends = {failure.end for _, failure in found if failure.has_frames}  # which have their standing
+    passed = {it.end for standing, it in distinct.values() if _is_in_passing(log, start_ups, standing, it)}
+    found = [(standing, it) for standing, it in distinct.values() if it.has_frames or it.end not in passed]
+    judged = passed | {failure.end for _, failure in found if failure.has_frames}
     is_at_an_end = starts.start == 0 or starts.stop == len(log.lines)
     found += _named_for_cut(log, found) if starts.start == 0 else []
     for last_resort, read in ((Standing.UNMARKED, read_unmarked), (Standing.MENTIONED, read_mentions)):
         if is_at_an_end and all(standing > last_resort for standing, _ in found):
-            lines = (it for it in read(log) if it.start in starts and it.start not in traceback_ends)
+            lines = (it for it in read(log) if it.start in starts and it.start not in judged)
             found += ((_unless_outlived(last_resort, it, start_ups), it) for it in lines)
     told = [failure.end for standing, failure in found if standing < Standing.HARMLESS]
     found += ((Standing.ECHO, failure) for failure in read_silent_end(log, told) if failure.start in starts)
     return _with_cause_first(log, _with_title_first(log, sorted(found, key=lambda pair: pair[0])[:_MAX_COMPARED]))
 
 
-def _is_in_passing(log: Log, standing: Standing, failure: Failure) -> bool:
-    is_aside = standing == Standing.HARMLESS and not failure.has_frames
-    return is_aside and went_on(log, failure.end) and not is_diagnosed(failure.root.message)
+def _is_in_passing(log: Log, start_ups: list[range], standing: Standing, failure: Failure) -> bool:
+    """Whether a line that ranks last is a remark of a program that works, such as that it lacks an optional package."""
+    if standing < Standing.VAGUE or failure.has_frames:
+        return False
+    is_outlived = any(failure.start in lines for lines in start_ups)
+    if standing == Standing.VAGUE:
+        return is_outlived and failure.root.message.startswith(("Could not find", "Cannot find", "Unable to find"))
+    is_known = failure.root.type not in _IMPORT_ERRORS and is_diagnosed(failure.root.message)
+    return (is_outlived or went_on(log, failure.end)) and not is_known
 
 
 def _named_for_cut(log: Log, found: Ranked) -> Ranked:

@@ -14,6 +14,9 @@ MIN_WORDS = 4  # or one fewer, if none is a filler
 _KNOWN = knowledge("messages")["specific"]
 _STOCK = lazy_pattern("|".join(_KNOWN["stock"]), re.IGNORECASE)
 _NAME = lazy_pattern(_KNOWN["name"])
+_MISSING_NAME = lazy_pattern(r"NoneType object has no attribute (\w+)|Local variable (\w+) is not set")
+_EVERYDAY = lazy_pattern(_KNOWN["everyday_names"])
+_LONG_MEMBER = lazy_pattern(r"(?<= )has no attribute (?=\w{16})[a-z]+_[a-z]+_\w+$")  # whichever subclass lacks it
 _FILLERS = frozenset(_KNOWN["fillers"])
 _WIDESPREAD = lazy_pattern(_KNOWN["widespread"])
 _MISSING_LIBRARY = lazy_pattern(
@@ -38,7 +41,11 @@ def specific_messages(kind: str, gist: Gist) -> list[str]:
     ends = (text[colon.end() :] for colon in reversed(list(re.finditer(": |(?<=error):", text))))
     has_layers = kind in _UNTYPED or (whole and not gist.known)
     reasons = (it for it in ends if has_layers and " " in it and _is_specific(it))
-    return list(dict.fromkeys(_NOT_WORDS.sub("", it).lower() for it in (*whole, *islice(reasons, 1))))
+    return list(
+        dict.fromkeys(
+            _NOT_WORDS.sub("", it).lower() for it in (*whole, *islice(reasons, 1), *_LONG_MEMBER.findall(text))
+        )
+    )
 
 
 def is_widespread(gist: Gist) -> bool:
@@ -47,6 +54,8 @@ def is_widespread(gist: Gist) -> bool:
 
 @remembered
 def _is_specific(text: str) -> bool:
+    if (missing := _MISSING_NAME.fullmatch(text)) and not _EVERYDAY.fullmatch(missing[1] or missing[2]):
+        return True
     own = _STOCK.sub(" ", text)
     words = _WORD.findall(own.lower())
     return len(words) + _FILLERS.isdisjoint(words) >= MIN_WORDS or _NAME.search(own) is not None
