@@ -69,7 +69,7 @@ def test_a_prompt_that_quotes_errors_is_no_failure_and_hides_none(program):
         '10:00:00-123456 INFO     PROMPT=\nUser: it says "my card does not work" why',
         "[Prompt Expansion] a man, failed: sad portrait, highly detailed",
         "Total VRAM 8192 MB\nCould not find the optional tiles\nTo see the GUI go to: http://127.0.0.1:8188",
-        "Total VRAM 1 MB\nFound comfy_kitchen backend triton: {'why': \"ImportError: No module named 'triton'\"}\nTo see the GUI go to",
+        "Total VRAM 1\nFound comfy_kitchen backend: ImportError: No module named 'triton'\nTo see the GUI go to",
         "ffmpeg could not be found. Using ffmpeg from imageio-ffmpeg.",
         'Total VRAM 8192 MB\n"No failure is final, they say" - Anon\nTo see the GUI go to: http://127.0.0.1:8188',
     ],
