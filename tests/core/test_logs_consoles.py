@@ -26,7 +26,7 @@ REQUESTS = {
         {"messages": [{"content": [{"type": "text", "text": it}], "role": "user"}]}
     ),
     "a chat on several lines": lambda it: json.dumps(
-        [{"content": [{"type": "text", "text": it}]}, {"content": it}], indent=2
+        [{"content": [{"type": "text", "text": it}]}, {"role": "user", "content": it}], indent=2
     ),
     "llama.cpp's answer": lambda it: f"srv  log_server_r: response: {json.dumps({'reasoning_content': it})}",
     "llama.cpp's parser": lambda it: f"srv  update_chat_: Parsing chat message: {' '.join(it.split())}",
@@ -108,6 +108,11 @@ def test_a_known_failure_counts_although_the_program_went_on(line, family):
         'With NCCL_DEBUG=INFO it says "could not map the tiles" and exits.',
         f'[Bug]: It says "could not map the tiles"\n{WORK}',
         json.dumps({"prompt": "a grey cat", "error": "could not map the tiles"}),
+        'I call pipe(prompt="a cat") and get "could not map the tiles"',
+        json.dumps(
+            {"error": f"{HEADER}{frames('a.py:run')}    pipe(prompt='a cat')\nValueError: could not map the tiles"}
+        ),
+        json.dumps({"status": 500, "content": "RuntimeError: could not map the tiles"}),
         "*** Arguments: ('a cat', 1) "
         + CRASH.replace("The tile count must be even", "could not map the tiles").replace("\n", " "),
     ],
@@ -160,10 +165,6 @@ def test_a_traceback_that_rays_message_announces_is_its_cause():
         (
             "Since today, cannot import name 'Tile' from 'mixer.grid' at the start",
             "cannot import name 'Tile' from 'mixer.grid'",
-        ),
-        (
-            "[Bug] will not start: TileModel has no grid implementation\n\nPlease help",
-            "TileModel has no grid implementation",
         ),
         ("It stops:\n> Loading tiles\n> Killed", "Killed"),
         ('Error: Jinja Exception: No role was given!","type":"server_error"}}', "No role was given!"),

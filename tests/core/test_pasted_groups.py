@@ -98,6 +98,10 @@ ONE_BUG = {
     ),
 }
 MANY_BUGS = {
+    "a long name that None lacks, and a class": (
+        whole("AttributeError: 'Hex' object has no attribute 'all_tiles_in_order'"),
+        "AttributeError: 'NoneType' object has no attribute 'all_tiles_in_order'",
+    ),
     "reasons in brackets": tuple(
         f"OSError: Unable to synchronously open file ({it})"
         for it in ("file signature not found", "unable to lock file")

@@ -38,7 +38,6 @@ _OPENING = re.compile(r'(?<=: )|(?<=: - )|(?<=: ["`“])|(?<= ["`“])|\A[A-Z]\w
 _CLOSING = re.compile(r'["`”](?=[\s.,)]|$)')
 _CLASS_NAME = re.compile(r"[A-Z]{1,9}[a-z\d]{1,30}[A-Z]\w{1,60}\Z")  # of any node, above its message in a dialog
 _INLINE_CODE = re.compile(r"`[^`]{12,600}`")
-_TITLES_END = re.compile(r"\w(?::| --) ((?:[^\s:]{1,80} ){3,30}[^\s:?]{1,80})\Z")  # after the reporter's own words
 _QUOTED = re.compile(r'["“`]([^"”`]{12,400})["”`]|\*\*([^*]{12,600})\*\*')
 
 
@@ -87,8 +86,7 @@ def _last_trouble(log: Log, told: list[tuple[int, str]]) -> list[tuple[int, str]
     unfenced = [(number, line) for number, line in told if number and is_output(line)]
     quoted = [(number, span) for number, line in told for span in _quoted(line) if not PROSE.search(span)]
     named = [line for (_, above), line in pairwise(told) if _CLASS_NAME.match(above) and not PROSE.search(line[1])]
-    titled = [(0, end[1]) for number, line in told[:1] if not number and (end := _TITLES_END.search(line))]
-    troubles = ([it for it in shown if TROUBLES.search(it[1])] for shown in (fenced, unfenced, quoted, named, titled))
+    troubles = ([it for it in shown if TROUBLES.search(it[1])] for shown in (fenced, unfenced, quoted, named))
     return next(filter(None, troubles), [])[-1:]
 
 

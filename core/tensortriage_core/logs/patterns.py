@@ -43,7 +43,8 @@ CARRIERS = _any_of(_DATA["chains"]["carriers"])
 BOOKKEEPING = _any_of(_DATA["chains"]["bookkeeping"])
 
 PAYLOADS = [re.compile(f"(?P<label>{label})(?P<payload>.*)") for label in _DATA["prompts"]["payloads"]]
-BARE_PROMPTS = [re.compile(f"(?P<label>{label}).+") for label in _DATA["prompts"]["bare"]]
+_QUOTED = "|".join(rf"{quote}[^{quote}\\\n]*(?:\\.[^{quote}\\\n]*)*{quote}" for quote in "'\"")
+PROMPT_VALUES = [re.compile(it.replace("<QUOTED>", f"(?:{_QUOTED})")) for it in _DATA["prompts"]["values"]]
 ERROR_FIELDS, RAW_PROMPT = (_any_of(_DATA["prompts"][it]) for it in ("error_fields", "raw"))
 
 CAPTIONS = [re.compile(pattern) for pattern in _DATA["messages"]["captions"]]

@@ -14,9 +14,8 @@ MIN_WORDS = 4  # or one fewer, if none is a filler
 _KNOWN = knowledge("messages")["specific"]
 _STOCK = lazy_pattern("|".join(_KNOWN["stock"]), re.IGNORECASE)
 _NAME = lazy_pattern(_KNOWN["name"])
-_MISSING_NAME = lazy_pattern(r"NoneType object has no attribute (\w+)|Local variable (\w+) is not set")
-_EVERYDAY = lazy_pattern(_KNOWN["everyday_names"])
-_LONG_MEMBER = lazy_pattern(r"(?<= )has no attribute (?=\w{16})[a-z]+_[a-z]+_\w+$")  # whichever subclass lacks it
+# A name so long is one bug, whichever subclass lacks it.
+_LONG_MEMBER = lazy_pattern(r"^[A-Z]\w* (has no attribute (?=\w{16})[a-z]+_[a-z]+_\w+)$")
 _FILLERS = frozenset(_KNOWN["fillers"])
 _WIDESPREAD = lazy_pattern(_KNOWN["widespread"])
 _MISSING_LIBRARY = lazy_pattern(
@@ -54,8 +53,6 @@ def is_widespread(gist: Gist) -> bool:
 
 @remembered
 def _is_specific(text: str) -> bool:
-    if (missing := _MISSING_NAME.fullmatch(text)) and not _EVERYDAY.fullmatch(missing[1] or missing[2]):
-        return True
     own = _STOCK.sub(" ", text)
     words = _WORD.findall(own.lower())
     return len(words) + _FILLERS.isdisjoint(words) >= MIN_WORDS or _NAME.search(own) is not None
