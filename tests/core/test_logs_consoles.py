@@ -91,6 +91,7 @@ def test_an_unmarked_line_is_a_failure_only_among_a_programs_last_words(line):
     ("line", "family"),
     [
         ("steps: 10%|# | 100/1000 [01:00<09:00, 1.5it/s, avr_loss=nan]", "nan-loss"),
+        ("NVIDIA GeForce RTX 5080 with CUDA capability sm_120 is not compatible with torch.", "no-kernel-image"),
         ("ggml_cuda_init: failed to initialize ROCm: no ROCm-capable device is detected", "no-gpu-driver"),
         (
             "WARNING 03-04 10:00:00 [a.py:1] ValueError: This model's maximum context length is 8192 tokens.",
@@ -119,6 +120,17 @@ def test_a_known_failure_counts_although_the_program_went_on(line, family):
 )
 def test_an_error_beside_a_prompt_or_a_level_is_still_read(text):
     assert read_log(text)[0].exceptions[0].message == "could not map the tiles"
+
+
+def test_a_dialogs_message_keeps_the_lines_that_give_its_reason():
+    reason = "size mismatch for a.weight: copying a param with shape torch.Size([8]) from checkpoint"
+    (event,) = read_log(f"Why?\n\nError(s) in loading state_dict for Tiler:\n{reason}\nThanks for any help")
+    assert event.exceptions[0].message.split("\n")[1:] == [reason]
+
+
+def test_the_capability_that_a_kernel_asks_for_is_not_the_cards():
+    (event,) = read_log("GPU: RTX 5090\nRuntimeError: No kernel. Make sure you GPUs with compute capability 8.9.")
+    assert event.evidence.hardware.gpus[0].capability is None
 
 
 def test_ctrl_c_ranks_below_a_plug_in_that_did_not_load():
@@ -166,6 +178,7 @@ def test_a_traceback_that_rays_message_announces_is_its_cause():
             "Since today, cannot import name 'Tile' from 'mixer.grid' at the start",
             "cannot import name 'Tile' from 'mixer.grid'",
         ),
+        ("What to do about Failed to infer device type\n\nIt never starts.", "Failed to infer device type"),
         ("It stops:\n> Loading tiles\n> Killed", "Killed"),
         ('Error: Jinja Exception: No role was given!","type":"server_error"}}', "No role was given!"),
     ],

@@ -5,10 +5,17 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from tensortriage_core.logs.failure import Failure
-from tensortriage_core.logs.lines import MAX_COMPLAINTS, end_lines, is_diagnosed, line_failure, without_asides
+from tensortriage_core.logs.lines import (
+    MAX_COMPLAINTS,
+    MAX_WIDTH,
+    end_lines,
+    is_diagnosed,
+    line_failure,
+    without_asides,
+)
 from tensortriage_core.logs.log import Log, numbered_matches
 from tensortriage_core.logs.messages import trim
-from tensortriage_core.logs.patterns import ASIDES, MARKS, PHRASES, STATEMENTS
+from tensortriage_core.logs.patterns import ASIDES, CONTINUATIONS, MARKS, PHRASES, STATEMENTS
 from tensortriage_core.logs.prefixes import without_prefix
 from tensortriage_core.logs.reasons import MAX_REASON_LINES, with_reason
 from tensortriage_core.logs.streams import MAX_LINE
@@ -26,7 +33,7 @@ def read_complaints(log: Log) -> Iterator[Failure]:
     marked: dict[str, int] = {}
     for number, line in without_asides(end_lines(log, len(log.lines))):
         if phrase := PHRASES.match(line):
-            yield line_failure(phrase[0], number, is_known=True)
+            yield line_failure(_with_known_lines(phrase[0], log, number), number, is_known=True)
         elif message := marked_message(line):
             marked.setdefault(message, number)
     latest = islice((it for it in reversed(marked) if not ASIDES.search(it)), MAX_COMPLAINTS)
@@ -37,6 +44,12 @@ def read_complaints(log: Log) -> Iterator[Failure]:
         else:  # A tool often takes several lines to say one thing, and marks each.
             run = takewhile(bool, (told.get(at, "") for at in range(number, number + 1 + MAX_REASON_LINES)))
             yield line_failure("\n".join(run), number, is_known=False)
+
+
+def _with_known_lines(message: str, log: Log, number: int) -> str:
+    """A dialog's message goes on as an exception's does."""
+    below = (line[:MAX_WIDTH].strip() for line in log.lines[number + 1 : number + 1 + MAX_REASON_LINES])
+    return "\n".join([message, *takewhile(CONTINUATIONS.match, below)])
 
 
 def marked_message(line: str) -> str | None:

@@ -35,6 +35,7 @@ _MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a
 _MAX_OPENINGS = 6  # in a line
 
 _OPENING = re.compile(r'(?<=: )|(?<=: - )|(?<=: ["`“])|(?<= ["`“])|\A[A-Z]\w{2,60} ')
+_LEAD_IN = re.compile(r"\b(?i:g[eo]t(?:ting)?|about|(?:claim|give|say|show|throw)s?) (?=[A-Z])|[a-z][:,?] (?=[A-Z/])")
 _CLOSING = re.compile(r'["`”](?=[\s.,)]|$)')
 _CLASS_NAME = re.compile(r"[A-Z]{1,9}[a-z\d]{1,30}[A-Z]\w{1,60}\Z")  # of any node, above its message in a dialog
 _INLINE_CODE = re.compile(r"`[^`]{12,600}`")
@@ -44,11 +45,19 @@ _QUOTED = re.compile(r'["“`]([^"”`]{12,400})["”`]|\*\*([^*]{12,600})\*\*')
 def read_unmarked(log: Log) -> Iterator[Failure]:
     """The lines that nothing marks as a failure, but that a fix knows. Symptoms are left to `read_mentions`."""
     for number, line in without_asides(end_lines(log, _MAX_LAST_LINES)):
-        if not any(sign.search(line) for sign in SYMPTOMS) and is_diagnosed(line):
-            parts = filter(None, (_mentioned(line), *_quoted(line)))
+        if any(sign.search(line) for sign in SYMPTOMS):
+            continue
+        ends = _ends_of(line) if number == 0 and not is_output(line) else []
+        if any(map(is_diagnosed, (line, *ends))):
+            parts = filter(None, (_mentioned(line), *_quoted(line), *ends))
             failure = line_failure(next(filter(is_diagnosed, parts), line), number, is_known=False)
             if not ECHO.exception.search(headline(failure.root)):
                 yield failure
+
+
+def _ends_of(title: str) -> list[str]:
+    """Where a message may start after the reporter's own words, the shortest first."""
+    return [title[lead.end() :] for lead in islice(_LEAD_IN.finditer(title), _MAX_OPENINGS)][::-1]
 
 
 def read_mentions(log: Log) -> Iterator[Failure]:

@@ -70,7 +70,7 @@ def _gpus(text: str) -> tuple[Gpu, ...]:
         return Gpu(name=listed[0].strip(), index=0), Gpu(name=name.strip())
     capability = first(
         text,
-        r"compute capability[ \t]*(?:among GPUs detected)?:?[ \t]*\(?(\d{1,2}\.\d)\b",
+        r"compute(?<!GPUs with compute) capability[ \t]*(?:among GPUs detected)?:?[ \t]*\(?(\d{1,2}\.\d)\b",
         r"\b(?:Name|arch):[ \t]*(gfx\w+)",
     )
     return (Gpu(name=name.strip(), total_bytes=_vram(text, name), capability=capability),)
