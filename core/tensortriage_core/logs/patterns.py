@@ -58,6 +58,7 @@ SYMPTOMS = [re.compile(pattern) for pattern in _DATA["messages"]["symptoms"]]
 NODE_NAMES = _any_of(_DATA["messages"]["node_names"])
 TROUBLES = _any_of(_DATA["messages"]["troubles"])
 OUTPUT = _any_of(_DATA["messages"]["output"])
+REMARKS = _any_of(_DATA["messages"]["remarks"])
 ROUTINE = _any_of(_DATA["messages"]["routine"])
 PROSE = _any_of(_DATA["messages"]["prose"])
 ASIDES = _any_of(_DATA["messages"]["asides"])

@@ -12,7 +12,7 @@ from tensortriage_core.logs.lines import is_diagnosed, went_on
 from tensortriage_core.logs.log import Log
 from tensortriage_core.logs.mentions import read_mentions, read_unmarked
 from tensortriage_core.logs.messages import UNKNOWN_TYPE
-from tensortriage_core.logs.patterns import ANNOUNCED, ECHO, HARMLESS, INCIDENTAL, NATIVE_LINES, RELAYED, Clues
+from tensortriage_core.logs.patterns import ANNOUNCED, ECHO, HARMLESS, INCIDENTAL, NATIVE_LINES, RELAYED, REMARKS, Clues
 from tensortriage_core.logs.streams import split_streams
 from tensortriage_core.logs.surroundings import start_ups_in
 from tensortriage_core.logs.swallowed import is_aftermath, lines_before, swallowed_error
@@ -87,7 +87,7 @@ def _is_in_passing(log: Log, start_ups: list[range], standing: Standing, failure
         return False
     is_outlived = any(failure.start in lines for lines in start_ups)
     if standing == Standing.VAGUE:
-        return is_outlived and failure.root.message.startswith(("Could not find", "Cannot find", "Unable to find"))
+        return is_outlived and REMARKS.search(failure.root.message) is not None
     is_known = failure.root.type not in _IMPORT_ERRORS and is_diagnosed(failure.root.message)
     return (is_outlived or went_on(log, failure.end)) and not is_known
 
