@@ -12,7 +12,7 @@ OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate {} MiB"
 DRIVER_OOM = "CUDA error: out of memory"
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 GGML = '\nGGML_ASSERT: ggml-cuda.cu:9: !"CUDA error"'
-STOCK = "AttributeError: 'NoneType' object has no attribute 'shape'"
+STOCK = "AttributeError: 'NoneType' object has no attribute 'rows'"
 CHAINED = "\n\nThe above exception was the direct cause of the following exception:\n\n"
 WRAPPER = "RuntimeError: the tile server gave no usable grid"
 
@@ -53,7 +53,7 @@ ONE_BUG = {
         f"Error: listen tcp 127.0.0.1:11434: bind: {it}"
         for it in ("address already in use", "Only one usage of each socket address is normally permitted.")
     ),
-    "an unusual name that None lacks": (whole(STOCK.replace("shape", "Grid")), STOCK.replace("shape", "Grid")),
+    "an unusual name that None lacks": (whole(STOCK.replace("rows", "Grid")), STOCK.replace("rows", "Grid")),
     "a long name, whichever class lacks it": (
         whole("AttributeError: 'Hex' object has no attribute 'all_tiles_in_order'"),
         "AttributeError: 'Square' object has no attribute 'all_tiles_in_order'",

@@ -29,7 +29,6 @@ from tensortriage_core.logs.patterns import (
     SYMPTOMS,
     TROUBLES,
 )
-from tensortriage_core.logs.surroundings import start_ups_in
 
 _MAX_LAST_LINES = 300  # at each end, that are read closely when nothing marks a failure
 _MAX_OPENINGS = 6  # in a line
@@ -60,10 +59,10 @@ def _ends_of(title: str) -> list[str]:
     return [title[lead.end() :] for lead in islice(_LEAD_IN.finditer(title), _MAX_OPENINGS)][::-1]
 
 
-def read_mentions(log: Log) -> Iterator[Failure]:
+def read_mentions(log: Log, start_ups: list[range]) -> Iterator[Failure]:
     """Errors that stand inside a sentence, and the warnings that are all there is to see of some failures."""
     lines = list(end_lines(log, _MAX_LAST_LINES))
-    told = _may_mention(log, lines)
+    told = _may_mention(log, lines, start_ups)
     quoted = ((number, _mentioned(line)) for number, line in told)
     shown = ((number, it["message"]) for sign in SYMPTOMS for number, line in lines if (it := sign.search(line)))
     titled = (line for (_, title), line in pairwise(lines) if NODE_NAMES.match(title) and _is_sentence(line[1]))
@@ -71,10 +70,10 @@ def read_mentions(log: Log) -> Iterator[Failure]:
     return (line_failure(message, number, is_known=False) for number, message in found[:MAX_COMPLAINTS])
 
 
-def _may_mention(log: Log, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+def _may_mention(log: Log, lines: list[tuple[int, str]], start_ups: list[range]) -> list[tuple[int, str]]:
     """Without a program's routine, in which words of failure are common and may be a prompt's."""
     after_prompt = next((range(at, len(log.lines)) for at, line in lines if RAW_PROMPT.search(line)), range(0))
-    passed = [*start_ups_in(log), after_prompt]
+    passed = [*start_ups, after_prompt]
     return [
         (number, line)
         for number, line in without_asides(iter(lines))

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import partial
 
 from tensortriage_core.event import NATIVE_CRASH, PROCESS_KILLED, ExceptionInfo
 from tensortriage_core.logs.complaints import read_complaints
@@ -71,8 +72,9 @@ def rank(log: Log, starts: range) -> Ranked:
     found = [(standing, it) for standing, it in distinct.values() if it.has_frames or it.end not in passed]
     judged = passed | {failure.end for _, failure in found if failure.has_frames}
     is_at_an_end = starts.start == 0 or starts.stop == len(log.lines)
-    found += _named_for_cut(log, found) if starts.start == 0 else []
-    for last_resort, read in ((Standing.UNMARKED, read_unmarked), (Standing.MENTIONED, read_mentions)):
+    found += _named_for_cut(log, found, start_ups) if starts.start == 0 else []
+    mentioned = partial(read_mentions, start_ups=start_ups)
+    for last_resort, read in ((Standing.UNMARKED, read_unmarked), (Standing.MENTIONED, mentioned)):
         if is_at_an_end and all(standing > last_resort for standing, _ in found):
             lines = (it for it in read(log) if it.start in starts and it.start not in judged)
             found += ((_unless_outlived(last_resort, it, start_ups), it) for it in lines)
@@ -88,16 +90,17 @@ def _is_in_passing(log: Log, start_ups: list[range], standing: Standing, failure
     is_outlived = any(failure.start in lines for lines in start_ups)
     if standing == Standing.VAGUE:
         return is_outlived and REMARKS.search(failure.root.message) is not None
-    is_known = failure.root.type not in _IMPORT_ERRORS and is_diagnosed(failure.root.message)
-    return (is_outlived or went_on(log, failure.end)) and not is_known
+    if not (is_outlived or went_on(log, failure.end)):
+        return False
+    return failure.root.type in _IMPORT_ERRORS or not is_diagnosed(failure.root.message)
 
 
-def _named_for_cut(log: Log, found: Ranked) -> Ranked:
+def _named_for_cut(log: Log, found: Ranked, start_ups: list[range]) -> Ranked:
     """The error that a title or a sentence names, for frames that end before theirs and so before its place too."""
     cuts = [it for standing, it in found if it.is_cut and not it.root.message and standing < Standing.HARMLESS]
     if not cuts or any(standing <= Standing.TITLE for standing, _ in found):
         return []
-    named = (it for it in read_mentions(log) if it.root.type != UNKNOWN_TYPE and it.end < cuts[0].start)
+    named = (it for it in read_mentions(log, start_ups) if it.root.type != UNKNOWN_TYPE and it.end < cuts[0].start)
     return [(Standing.TITLE, it) for it in named if cuts[0].root.type in (UNKNOWN_TYPE, it.root.type)][:1]
 
 

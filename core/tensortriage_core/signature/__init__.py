@@ -63,7 +63,7 @@ def _signature(
         return signature
     released = _sign(event, 1)
     former = tuple(key for key in own_keys(released) if key not in signature.all_keys)
-    shown = [key for key in former if key in released.keys and _is_only_reworded(event, signature, released)]
+    shown = [key for key in former if key in released.keys] if _is_only_reworded(event, signature, released) else []
     return replace(signature, keys=(*signature.keys, *shown), former_keys=(*signature.former_keys, *former))
 
 

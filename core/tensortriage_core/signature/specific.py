@@ -1,7 +1,6 @@
 """Tells the messages that name one bug from those that any code can raise."""
 
 import re
-from itertools import islice
 
 from tensortriage_core.event import NATIVE_CRASH
 from tensortriage_core.knowledge import knowledge
@@ -36,15 +35,17 @@ def specific_messages(kind: str, gist: Gist) -> list[str]:
     text = _OPTIONAL_ENDING.sub("", _TYPES.sub("", gist.text.removeprefix(f"{kind}: ")))
     if gist.scope in ("device", "build") or text == kind:
         return []
-    whole = [text] if _is_specific(text) else []
+    messages = [text] if _is_specific(text) else []
+    if (kind in _UNTYPED or (messages and not gist.known)) and (reason := _reason_in(text)):
+        messages.append(reason)
+    messages += _LONG_MEMBER.findall(text)
+    return list(dict.fromkeys(_NOT_WORDS.sub("", it).lower() for it in messages))
+
+
+def _reason_in(text: str) -> str | None:
+    """The shortest end after a colon that is specific by itself."""
     ends = (text[colon.end() :] for colon in reversed(list(re.finditer(": |(?<=error):", text))))
-    has_layers = kind in _UNTYPED or (whole and not gist.known)
-    reasons = (it for it in ends if has_layers and " " in it and _is_specific(it))
-    return list(
-        dict.fromkeys(
-            _NOT_WORDS.sub("", it).lower() for it in (*whole, *islice(reasons, 1), *_LONG_MEMBER.findall(text))
-        )
-    )
+    return next((it for it in ends if " " in it and _is_specific(it)), None)
 
 
 def is_widespread(gist: Gist) -> bool:
