@@ -55,3 +55,13 @@ def test_a_traceback_that_rays_message_announces_is_its_cause():
 )
 def test_a_message_is_read_without_what_stands_around_it(text, message):
     assert read_log(text)[0].exceptions[0].message == message
+
+
+def test_a_missing_config_is_named_although_its_chain_starts_with_a_missing_file():
+    stack = HEADER + frames("env/site-packages/transformers/utils/hub.py:cached_file")
+    (event,) = read_log(
+        f"{stack}FileNotFoundError: [Errno 2] No such file or directory: 'm/refs/main'\n\n"
+        "During handling of the above exception, another exception occurred:\n\n"
+        f"{stack}OSError: org/m does not appear to have a file named config.json."
+    )
+    assert event.diagnoses[0].id == "missing-weights-file/config"
